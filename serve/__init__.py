@@ -1,0 +1,1 @@
+"""The gateway: a Ray Serve deployment and its routes."""

@@ -1,0 +1,1 @@
+"""Stateful Python apps, sandboxed in WebAssembly and replicated on Ray."""

@@ -1,0 +1,50 @@
+"""Every limit, with its reason. Each is read from `SHOAL_<NAME>`, the same for a whole cluster."""
+
+from types import SimpleNamespace
+from typing import cast
+
+from pydantic import PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SHOAL_", frozen=True)
+
+    # Sizes. An entry goes to every replica in one message, so it must not hold up heartbeats.
+    max_args_bytes: PositiveInt = 512 * KIB
+    max_nesting: PositiveInt = 64
+    max_entry_bytes: PositiveInt = MIB
+    max_view_bytes: PositiveInt = 8 * MIB
+    max_bundle_bytes: PositiveInt = 32 * MIB
+    max_batch_calls: PositiveInt = 1000
+    max_batch_bytes: PositiveInt = 8 * MIB
+
+    # The sandbox. An app has one writer, so a long run keeps every other call waiting.
+    run_seconds: PositiveFloat = 2
+    run_memory_bytes: PositiveInt = 256 * MIB
+
+    # Waiting. A request outlasts one election, and a queue holds about a second of work.
+    request_seconds: PositiveFloat = 5
+    catch_up_seconds: PositiveFloat = 2
+    max_waiting_calls: PositiveInt = 16_384
+    max_waiting_bytes: PositiveInt = 64 * MIB
+
+    # What a replica remembers.
+    idempotency_seconds: PositiveFloat = 24 * 3600
+    idempotency_keys: PositiveInt = 1_000_000
+    event_ring: PositiveInt = 10_000
+    touched_ring: PositiveInt = 4096
+    # A replica that is further behind than these gets a snapshot.
+    log_entries: PositiveInt = 20_000
+    log_bytes: PositiveInt = 64 * MIB
+
+    # The gateway. Each stream holds a socket and a send buffer.
+    max_event_streams: PositiveInt = 4096
+    gate_grace_seconds: PositiveFloat = 300
+
+    def plain(self) -> "Settings":
+        """The same values in an object that unpickles without pydantic, which is slow to load."""
+        return cast(Settings, SimpleNamespace(**self.model_dump()))
