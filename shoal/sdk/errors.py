@@ -1,0 +1,62 @@
+"""The exceptions that an app raises or meets."""
+
+from typing import Self
+
+Place = tuple[str, int]  # a file and a line
+
+
+class AppError(Exception):
+    """A refusal meant for the caller, who gets `code` as the error's `appCode`."""
+
+    def __init__(self, code: str, message: str, status: int | None = None) -> None:
+        if not (isinstance(code, str) and isinstance(message, str)):
+            raise TypeError("An AppError's code and message must be strings")
+        if status is not None and not (isinstance(status, int) and 400 <= status <= 599):
+            raise ValueError(f"An AppError's status must be from 400 to 599, not {status!r}")
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.status = status
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class SearchException(Exception):
+    """The run may not search, or its query was refused."""
+
+
+class Mismatch(TypeError):
+    """A value doesn't fit its declared type. The path to it grows as the stack unwinds."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.path = ""
+
+    def under(self, step: str) -> Self:
+        self.path = step + self.path
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.problem}".lstrip()
+
+
+class Refusal(Exception):
+    """Ends a run with one of shoal's own error codes."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class DeclarationError(Exception):
+    """The app is declared wrongly. `place` says where, if the stack no longer does."""
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+class Abandoned(BaseException):
+    """The host wants no outcome of this run. It passes through an app's `except Exception`."""
