@@ -343,6 +343,8 @@ class Raft:
         if request.pre:
             if not self._is_free():
                 return
+            if request.sender < self.node:
+                self._ballot = None  # of two that stand at once one yields, or they split the vote
         elif self._vote in (None, request.sender_id):
             self._vote = request.sender_id
             self._follow(self.leader)
