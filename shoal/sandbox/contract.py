@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-import jsonschema_rs
 from msgspec import Raw
 
 from shoal import values
@@ -13,6 +12,7 @@ from shoal.abi import Abi, Schema
 from shoal.errors import Failure, ShoalError
 from shoal.runs import Event, Outcome, Run, Write
 from shoal.sandbox.protocol import GuestFailure, GuestOutcome, GuestRun, GuestWrite
+from shoal.sandbox.schemas import Checker
 from shoal.sdk.app import LANGUAGES
 from shoal.sdk.context import MAX_LOG_CHARACTERS
 from shoal.sdk.failures import MAX_MESSAGE_LENGTH
@@ -22,8 +22,6 @@ from shoal.sdk.layout import DUE
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-Validator = jsonschema_rs.Draft202012Validator
-
 MAX_DERIVED_LENGTH = 256  # of a derived space's name, and of what it adds to an entity's key
 MAX_APP_CODE_LENGTH = 128
 MAX_LOG_LINES = 200
@@ -32,8 +30,8 @@ NO_ARGS: Schema = {"type": "object", "properties": {}, "additionalProperties": F
 
 @dataclass(slots=True)
 class Signature:
-    args: Validator
-    result: Validator
+    args: Checker
+    result: Checker
     declared_view: bool = False
 
 
@@ -41,11 +39,9 @@ class Contract:
     def __init__(self, abi: Abi, settings: Settings) -> None:
         self._abi = abi
         self._settings = settings
-        self._collections = {c.name: _validator(c.schema, c.name) for c in abi.collections}
+        self._collections = {c.name: Checker(c.schema, c.name) for c in abi.collections}
         self._methods = {
-            m.name: Signature(
-                _validator(m.args, m.name), _validator(m.result, m.name), m.declared_view
-            )
+            m.name: Signature(Checker(m.args, m.name), Checker(m.result, m.name), m.declared_view)
             for m in abi.methods
         }
         if len(self._methods) + len(self._collections) < len(abi.methods) + len(abi.collections):
@@ -55,9 +51,9 @@ class Contract:
         if any(c.language not in (None, *LANGUAGES) for c in abi.collections):
             raise ShoalError("BAD_BUNDLE", f"A language must be one of {', '.join(LANGUAGES)}")
         self.expires = any(collection.ttl for collection in abi.collections)
-        anything = _validator({}, "")
+        anything = Checker({}, "")
         init = NO_ARGS if abi.init is None else abi.init
-        self._methods["__init"] = Signature(_validator(init, "init"), anything)
+        self._methods["__init"] = Signature(Checker(init, "init"), anything)
         self._methods["__expire"] = Signature(anything, anything)
 
     def admit(self, run: Run, views: bool) -> GuestRun | Outcome:
@@ -70,8 +66,8 @@ class Contract:
         args = values.decode(run.args)
         if type(args) is not dict:
             return failed("INVALID_ARGS", "args must be an object")
-        if not signature.args.is_valid(args):
-            return failed("INVALID_ARGS", _complaint(signature.args, args, "args"))
+        if not signature.args.fits(args):
+            return failed("INVALID_ARGS", signature.args.complaint(args, "args"))
         if (run.method == "__init" and self._abi.init is None) or (
             run.method == "__expire" and not self.expires
         ):
@@ -115,9 +111,9 @@ class Contract:
 
     def _write(self, write: GuestWrite) -> Write:
         space, key = write.space, write.key
-        validator = self._collections.get(space)
+        checker = self._collections.get(space)
         longest = MAX_KEY_LENGTH
-        if validator is None:
+        if checker is None:
             if not space.startswith("~") or len(space) > MAX_DERIVED_LENGTH:
                 raise ShoalError("BAD_RESULT", f"The app has no collection {space[:100]!r}")
             if space == DUE and not (
@@ -129,49 +125,19 @@ class Contract:
             raise ShoalError("TOO_LARGE", f"A key in {space} may have {longest} characters")
         if not write.value:
             return space, key, None
-        return space, key, self._value(write.value, f"{space}[{key!r}]", validator)
+        return space, key, self._value(write.value, f"{space}[{key!r}]", checker)
 
-    def _value(self, raw: Raw, name: str, validator: Validator | None = None) -> bytes:
+    def _value(self, raw: Raw, name: str, checker: Checker | None = None) -> bytes:
         nesting = self._settings.max_nesting
         value = values.parse(bytes(raw), name=name, code="BAD_RESULT", max_nesting=nesting)
-        if validator is not None and not validator.is_valid(value):
-            raise ShoalError("BAD_RESULT", _complaint(validator, value, name))
+        if checker is not None and not checker.fits(value):
+            raise ShoalError("BAD_RESULT", checker.complaint(value, name))
         # Written anew, so that it is the value that was checked: on one line, no key twice.
         return values.encode(value)
 
 
 def failed(code: str, message: str) -> Outcome:
     return Outcome(failure=Failure(code, message))
-
-
-def _validator(schema: Schema, name: str) -> Validator:
-    try:
-        # These regular expressions take linear time.
-        return Validator(
-            schema, retriever=_no_retrieval, pattern_options=jsonschema_rs.RegexOptions()
-        )
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        reason = str(error).partition("\n")[0]
-        raise ShoalError("BAD_BUNDLE", f"A schema of {name} is not valid: {reason}") from None
-
-
-def _no_retrieval(uri: str) -> NoReturn:
-    raise ValueError("a schema may refer only to its own parts")
-
-
-def _complaint(validator: Validator, value: Any, name: str) -> str:
-    try:
-        validator.validate(value)
-    except jsonschema_rs.ValidationError as refusal:
-        error = refusal
-    # Of a union's options, the one that got furthest into the value was probably meant.
-    while options := getattr(error.kind, "context", None):
-        error = max((errors[0] for errors in options), key=lambda one: len(one.instance_path))
-    path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in error.instance_path)
-    message = error.message
-    if len(message) > 400:  # it quotes the value
-        message = f"{message[:200]} … {message[-200:]}"
-    return f"{name}{path[:400]}: {message}"
 
 
 def _entry_bytes(claimed: GuestOutcome) -> int:

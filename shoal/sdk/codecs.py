@@ -32,7 +32,7 @@ class Codecs:
         self._any = Codec(self.encode_any, self.encode_any, {})
         self._named: dict[Any, Codec] = {}
         self._open: dict[Any, str] = {}  # named types that are being built, and their schema names
-        self._recursive: dict[str, Any] = {}
+        self._recursive: dict[Any, str] = {}  # those that refer to themselves
 
     def of(self, annotation: Any) -> Codec:
         kind, args = get_origin(annotation) or annotation, get_args(annotation)
@@ -87,9 +87,9 @@ class Codecs:
 
     def schema(self, codec: Codec) -> dict[str, Any]:
         """A schema that stands alone: it has the definitions of its recursive types."""
-        if "'$ref'" not in repr(codec.schema):
+        if not self._recursive or "'$ref'" not in repr(codec.schema):
             return codec.schema
-        definitions = {name: self._named[kind].schema for name, kind in self._recursive.items()}
+        definitions = {name: self._named[kind].schema for kind, name in self._recursive.items()}
         return {**codec.schema, "$defs": definitions}
 
     def encode_any(self, value: Any) -> Any:
@@ -117,18 +117,18 @@ class Codecs:
     def _by_name(self, annotation: Any, kind: Any) -> Codec:
         """A type with a name, through which it may refer to itself."""
         named = self._named
-        if annotation in named:
-            return named[annotation]
         if annotation in self._open:
-            name = self._open[annotation]
-            self._recursive[name] = annotation
+            self._recursive[annotation] = self._open[annotation]
+        if annotation in self._recursive:
             return Codec(
                 lambda value: named[annotation].encode(value),
                 lambda value: named[annotation].decode(value),
-                {"$ref": f"#/$defs/{name}"},
+                {"$ref": f"#/$defs/{self._recursive[annotation]}"},
             )
+        if annotation in named:
+            return named[annotation]
         name = kind.__name__ if kind.__name__.isascii() else "Type"
-        while name in self._recursive or name in self._open.values():
+        while name in self._recursive.values() or name in self._open.values():
             name += "_"
         self._open[annotation] = name
         try:

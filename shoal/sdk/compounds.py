@@ -129,19 +129,25 @@ def union(options: list[Codec], name: str, *, stored: bool) -> Codec:
 def record(fields: dict[str, Codec], required: Collection[str]) -> Codec:
     """A dict with known keys."""
     needed = frozenset(required)
+    # A tag tells a union's options apart. Were it checked last, each option would first convert
+    # the other fields, and in a recursive type that work would double at each level.
+    tags = [name for name, field in fields.items() if len(field.schema.get("enum", ())) == 1]
 
     def by(converters: dict[str, Convert]) -> Convert:
         def convert(value: Any) -> dict[str, Any]:
             if type(value) is not dict:
                 raise expected("a dict", value)
             converted = {}
-            for name, item in value.items():
-                if name not in converters:
-                    raise _no_field(name, fields)
-                try:
+            try:
+                for name in tags:
+                    if name in value:
+                        converters[name](value[name])
+                for name, item in value.items():
+                    if name not in converters:
+                        raise _no_field(fields)
                     converted[name] = converters[name](item)
-                except Mismatch as mismatch:
-                    raise mismatch.under(f".{name}") from None
+            except Mismatch as mismatch:
+                raise mismatch.under(f".{name}") from None
             if len(converted) < len(fields) and (missing := needed.difference(converted)):
                 raise Mismatch("is missing").under(f".{min(missing)}")
             return converted
@@ -178,7 +184,7 @@ def instance(kind: type, fields: dict[str, Codec]) -> Codec:
         if type(value) is not kind:
             raise expected(f"of type {kind.__name__}", value)
         if not known.issuperset(getattr(value, "__dict__", ())):
-            raise _no_field(min(vars(value).keys() - known), fields)
+            raise _no_field(fields).under(f".{min(vars(value).keys() - known)}")
         form = {}
         try:
             for name, convert in encoders:
@@ -200,5 +206,5 @@ def instance(kind: type, fields: dict[str, Codec]) -> Codec:
     return Codec(encode, decode, {"title": kind.__name__, **as_dict.schema})
 
 
-def _no_field(name: str, fields: Collection[str]) -> Mismatch:
-    return Mismatch(f"is not a field: there are {', '.join(fields) or 'none'}").under(f".{name}")
+def _no_field(fields: Collection[str]) -> Mismatch:
+    return Mismatch(f"is not a field: there are {', '.join(fields) or 'none'}")

@@ -41,10 +41,10 @@ class Interface:
         function = declared.function
         hints = get_type_hints(function)
         parameters = list(inspect.signature(function).parameters.values())
-        if not parameters or not _is_context(parameters[0], hints):
+        if not parameters or not _is_context(parameters.pop(0), hints):
             raise DeclarationError("its first parameter must be `ctx: Context`")
         fields = {}
-        for parameter in parameters[1:]:
+        for parameter in parameters:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DeclarationError(f"arguments come by name, so {parameter} can't take one")
             codec = self.sent.of(hints.get(parameter.name, Any))
@@ -109,7 +109,8 @@ class Interface:
 
 def _is_context(parameter: inspect.Parameter, hints: dict[str, Any]) -> bool:
     positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    return positional and hints.get(parameter.name, Context) in (Context, Any)
+    named = parameter.name.strip("_") in ("ctx", "context", "")
+    return positional and (named or hints.get(parameter.name) is Context)
 
 
 def _json_types(schema: dict[str, Any]) -> set[str]:
