@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     # What a replica remembers.
     idempotency_seconds: PositiveFloat = 24 * 3600
     idempotency_keys: PositiveInt = 1_000_000
+    ticket_seconds: PositiveFloat = 3600  # far longer than any client retries
     event_ring: PositiveInt = 10_000
     touched_ring: PositiveInt = 4096
     # A replica that is further behind than these gets a snapshot.
@@ -44,6 +45,14 @@ class Settings(BaseSettings):
     # The gateway. Each stream holds a socket and a send buffer.
     max_event_streams: PositiveInt = 4096
     gate_grace_seconds: PositiveFloat = 300
+    deploy_seconds: PositiveFloat = 30
+    max_metadata_bytes: PositiveInt = 16 * KIB
+    max_apps: PositiveInt = 64  # each replica is a process of about 100 MiB
+
+    # Presence. A page that announces every few seconds stays listed.
+    presence_seconds: PositiveFloat = 7
+    max_presence_bytes: PositiveInt = 4 * KIB
+    max_present: PositiveInt = 512
 
     def plain(self) -> "Settings":
         """The same values in an object that unpickles without pydantic, which is slow to load."""

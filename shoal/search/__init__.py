@@ -3,6 +3,5 @@
 from shoal.search.documents import Spec
 from shoal.search.index import Source
 from shoal.search.indexes import Indexes, IndexStatus
-from shoal.search.words import check_language
 
-__all__ = ["IndexStatus", "Indexes", "Source", "Spec", "check_language"]
+__all__ = ["IndexStatus", "Indexes", "Source", "Spec"]

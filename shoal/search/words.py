@@ -7,13 +7,6 @@ from functools import cache, lru_cache
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
-from shoal.errors import ShoalError
-
-LANGUAGES = (
-    *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek"),
-    *("hungarian", "italian", "norwegian", "portuguese", "romanian", "russian", "spanish"),
-    *("swedish", "tamil", "turkish"),
-)
 MAX_WORD_CHARS = 255  # the rest of a longer word is ignored
 _CACHED_WORDS = 4096
 _SHORT_CHARS = 32_768  # one regex call over this much holds the GIL for under a millisecond
@@ -45,13 +38,6 @@ _drop_punctuation = re.compile(rf"[^\w{_MARKS}]").sub
 is_unspaced = re.compile(f"[{_UNSPACED}]").match
 
 Stemmer = Callable[[str], tuple[str, ...]]
-
-
-def check_language(language: str) -> None:
-    if language not in LANGUAGES:
-        raise ShoalError(
-            "BAD_BUNDLE", f"search has no language {language!r}: use one of {', '.join(LANGUAGES)}"
-        )
 
 
 def split(text: str) -> list[str]:

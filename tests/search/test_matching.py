@@ -5,8 +5,8 @@ import pytest
 
 from shoal.errors import ShoalError
 from shoal.runs import Query
-from shoal.search import Spec, check_language
-from shoal.search.words import LANGUAGES
+from shoal.sdk.app import LANGUAGES
+from shoal.search import Spec
 
 
 def bodies(*texts):
@@ -80,15 +80,12 @@ def test_a_language_stems(holding, language, written, typed):
         assert [hit.snippet for hit in notes.search(typed, syntax=syntax)] == [f"<b>{written}</b>"]
 
 
-def test_every_listed_language_works_and_another_is_refused(notes):
+def test_every_listed_language_works(notes):
     notes.write(bodies("x ͺ ⑴ ـ 東京"))
     for language in LANGUAGES:
-        check_language(language)
         notes.spec = Spec(["body"], [], language)
         notes.restart()
         assert notes.keys("x ͺ ⑴ ـ 東京") == ["0"]
-    with pytest.raises(ShoalError, match=r"BAD_BUNDLE.*'klingon'.*english"):
-        check_language("klingon")
 
 
 def test_only_the_last_word_may_be_unfinished(holding):

@@ -1,0 +1,44 @@
+"""The route table."""
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from shoal.errors import ShoalError
+from shoal.serve import account, apps, calls, deploys, events, ops, presence
+from shoal.serve.routing import error_response
+
+ROUTERS = [
+    calls.router,
+    events.router,
+    presence.router,
+    apps.router,
+    apps.owners,
+    deploys.router,
+    account.router,
+    ops.router,
+]
+
+
+def build() -> FastAPI:
+    api = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _no_route},
+        # Ray sets up OpenTelemetry, to which FastAPI would report every request and exception.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+
+    @api.get("/healthz")
+    async def healthz() -> dict[str, bool]:
+        return {"ok": True}
+
+    for router in ROUTERS:
+        api.router.routes += router.routes
+    return api
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    code = "METHOD_NOT_ALLOWED" if error.status_code == 405 else "NOT_FOUND"
+    response = error_response(ShoalError(code, f"there is no {request.method} {request.url.path}"))
+    response.headers.update(error.headers or {})
+    return response

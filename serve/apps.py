@@ -1,0 +1,119 @@
+"""Describing, changing and deleting apps."""
+
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Response
+
+from shoal import values
+from shoal.directory.tables import Access, Deployment
+from shoal.errors import ShoalError
+from shoal.names import account_name
+from shoal.serve.routing import AccountRoute, Body, OwnerRoute, Visit, json_response
+from shoal.settings import Settings
+
+router = APIRouter(route_class=AccountRoute)
+owners = APIRouter(route_class=OwnerRoute)
+
+
+class Configure(Body):
+    access: Access | None = None
+    metadata: dict[str, Any] | None = None
+
+
+def record(app: Deployment) -> dict[str, Any]:
+    return {
+        "name": app.name,
+        "bundle": app.bundle,
+        "owner": app.owner,
+        "organization": None,
+        "access": app.access,
+        "replicas": app.nodes,
+        "metadata": app.metadata,
+        "lastUpgrade": None,
+    }
+
+
+def check_metadata(metadata: dict[str, Any] | None, settings: Settings) -> dict[str, Any] | None:
+    if len(values.encode(metadata)) > settings.max_metadata_bytes:
+        raise ShoalError("TOO_LARGE", f"metadata may take {settings.max_metadata_bytes:,} bytes")
+    # The directory's answers wrap it in a few more levels.
+    values.check(metadata, "metadata", "BAD_REQUEST", settings.max_nesting // 2)
+    return metadata
+
+
+@router.get("/apps")
+async def list_apps(visit: Visit) -> Response:
+    found = await visit.station.directory.run(
+        "strong", "reachable_apps", caller=visit.grant.account
+    )
+    return json_response({"apps": [record(a) for a in msgspec.convert(found, list[Deployment])]})
+
+
+@router.get("/apps/{app}")
+async def describe(visit: Visit) -> Response:
+    await visit.station.directory.run("strong", "nothing")  # so that the gate's copy is fresh
+    await visit.admit(lenient=False)
+    return json_response(record(visit.deployment))
+
+
+@router.get("/apps/{app}/abi")
+async def abi(visit: Visit) -> Response:
+    _, abi = await visit.line.group.run("stale", "__abi", min_index=visit.deployment.first_index)
+    return json_response(abi)
+
+
+@router.get("/apps/{app}/storage")
+async def storage(visit: Visit) -> Response:
+    _, sizes = await visit.line.group.run("strong", "__storage")
+    return json_response(sizes)
+
+
+@router.get("/apps/{app}/attestation")
+async def attestation(visit: Visit) -> Response:
+    nonce = visit.query_params.get("nonce", "")
+    if len(nonce) > 256:
+        raise ShoalError("BAD_REQUEST", "a nonce may have 256 characters at most")
+    signed = await visit.line.group.survey("attest", nonce, timeout_s=2)
+    return json_response({"replicas": [signed[node] for node in sorted(signed)]})
+
+
+@owners.patch("/apps/{app}")
+async def configure(visit: Visit) -> Response:
+    wanted = await visit.parse(Configure, visit.settings.max_metadata_bytes)
+    metadata = check_metadata(wanted.metadata, visit.settings)
+    changed = await visit.station.directory.run(
+        "call", "configure", id=visit.deployment.id, access=wanted.access, metadata=metadata
+    )
+    return json_response(record(msgspec.convert(changed, Deployment)))
+
+
+@owners.delete("/apps/{app}", status_code=204)
+async def delete(visit: Visit) -> Response:
+    await visit.station.directory.run("call", "end", id=visit.deployment.id, stage="live")
+    return Response(status_code=204)
+
+
+@owners.put("/apps/{app}/members/{account}", status_code=204)
+async def add_member(visit: Visit) -> Response:
+    return await _change_member(visit, "add_member")
+
+
+@owners.delete("/apps/{app}/members/{account}", status_code=204)
+async def remove_member(visit: Visit) -> Response:
+    return await _change_member(visit, "remove_member")
+
+
+async def _change_member(visit: Visit, method: str) -> Response:
+    account = account_name(visit.path_params["account"])
+    await visit.station.directory.run("call", method, id=visit.deployment.id, account=account)
+    return Response(status_code=204)
+
+
+@owners.get("/apps/{app}/logs")
+async def logs(visit: Visit) -> Response:
+    by_node = await visit.line.group.survey("app_log")
+    lines = [
+        {"node": node, **msgspec.to_builtins(line)} for node in by_node for line in by_node[node]
+    ]
+    return json_response({"lines": sorted(lines, key=lambda line: line["time"])})

@@ -1,0 +1,134 @@
+"""Calls, views and batches."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from shoal import values
+from shoal.errors import ShoalError
+from shoal.events import MAX_INDEX
+from shoal.jobs import Call, Job, Ticket
+from shoal.serve.routing import ENVELOPE_BYTES, Body, LenientRoute, Visit, shaped
+from shoal.settings import Settings
+
+# The most answers that one sender can make a replica keep.
+TICKET_WINDOW = 100_000
+
+router = APIRouter(route_class=LenientRoute)
+
+Number = Annotated[int, Field(ge=0, le=values.MAX_INTEGER)]
+
+
+class Invocation(Body):
+    method: Annotated[str, Field(min_length=1, max_length=256)]
+    args: dict[str, Any] | None = None
+
+
+class Keyed(Invocation):
+    idempotency_key: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+
+
+class TicketBody(Body):
+    sender: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,64}$")]
+    number: Number
+    floor: Number
+
+
+class Resendable(Body):
+    ticket: TicketBody | None = None
+    resent: bool = False
+
+
+class Intent(Keyed, Resendable):
+    pass
+
+
+class Batch(Resendable):
+    calls: list[Keyed]
+    ordered: bool = True
+
+
+class View(Invocation):
+    consistency: Literal["strong", "stale"] | None = None
+    min_index: Annotated[int, Field(ge=0, le=MAX_INDEX)] | None = None
+
+
+@router.post("/apps/{app}/intents")
+async def intents(visit: Visit) -> Response:
+    intent = await visit.parse(Intent, _room_for_args(visit.settings), code="INVALID_ARGS")
+    call = _call(intent, intent.idempotency_key, visit.settings)
+    return await _forward(
+        visit, _resendable(visit, intent, Job("call", [call], digest=call.digest))
+    )
+
+
+@router.post("/apps/{app}/views")
+async def views(visit: Visit) -> Response:
+    view = await visit.parse(View, _room_for_args(visit.settings), code="INVALID_ARGS")
+    call = _call(view, None, visit.settings)
+    job = Job(
+        view.consistency or "strong", [call], digest=call.digest, min_index=view.min_index or 0
+    )
+    return await _forward(visit, job)
+
+
+@router.post("/apps/{app}/batch")
+async def batch(visit: Visit) -> Response:
+    settings = visit.settings
+    text = await visit.read(settings.max_batch_bytes + ENVELOPE_BYTES)
+    # A call's arguments lie three levels down.
+    body = values.parse(
+        text, name="body", code="INVALID_ARGS", max_nesting=settings.max_nesting + 3
+    )
+    listed = body.get("calls") if isinstance(body, dict) else None
+    if isinstance(listed, list) and len(listed) > settings.max_batch_calls:
+        raise ShoalError("TOO_LARGE", f"a batch takes {settings.max_batch_calls:,} calls at most")
+    given = shaped(Batch, body)
+    calls = []
+    for keyed in given.calls:
+        try:
+            calls.append(_call(keyed, keyed.idempotency_key, settings, hashed=False))
+        except ShoalError as error:
+            calls.append(Call(keyed.method, refusal=error.failure))
+    job = Job("batch", calls, digest=values.digest(values.encode(listed)), ordered=given.ordered)
+    return await _forward(visit, _resendable(visit, given, job))
+
+
+def _room_for_args(settings: Settings) -> int:
+    """The limit is on compact UTF-8, which a client's spaces and escapes can make larger."""
+    return 3 * settings.max_args_bytes
+
+
+def _call(given: Invocation, key: str | None, settings: Settings, *, hashed: bool = True) -> Call:
+    if given.method.startswith("__"):
+        raise ShoalError("RESERVED_METHOD", "methods whose names begin with __ are shoal's own")
+    call = Call(given.method, values.encode(given.args or {}), key)
+    if len(call.args) > settings.max_args_bytes:
+        raise ShoalError(
+            "TOO_LARGE", f"arguments may take {settings.max_args_bytes:,} bytes at most"
+        )
+    if hashed or key:
+        call.digest = values.digest(
+            b'{"args":%b,"method":%b}' % (call.args, values.encode(call.method))
+        )
+    return call
+
+
+def _resendable(visit: Visit, given: Resendable, job: Job) -> Job:
+    job.resent = given.resent
+    if ticket := given.ticket:
+        floor = max(min(ticket.floor, ticket.number), ticket.number - TICKET_WINDOW)
+        job.ticket = Ticket(f"{visit.grant.account}/{ticket.sender}", ticket.number, floor)
+    return job
+
+
+async def _forward(visit: Visit, job: Job) -> Response:
+    if job.kind != "stale" and not visit.station.gate.in_touch:
+        try:
+            await visit.admit(lenient=False)
+        except ShoalError as error:
+            raise job.not_run(error.message) if error.code == "UNAVAILABLE" else error from None
+    job.caller = visit.grant.account
+    job.min_index = max(job.min_index, visit.deployment.first_index)
+    return Response(await visit.line.group.send(job, visit.deadline), media_type="application/json")

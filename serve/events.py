@@ -1,0 +1,46 @@
+"""The event stream."""
+
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from fastapi import APIRouter, Response
+
+from shoal.errors import ShoalError
+from shoal.events import parse_event_id, position
+from shoal.serve.feed import id_line
+from shoal.serve.routing import LenientRoute, Visit
+from shoal.serve.streams import KEEP_ALIVE
+
+router = APIRouter(route_class=LenientRoute)
+
+
+@router.get("/apps/{app}/events")
+async def events(visit: Visit) -> Response:
+    if unknown := set(visit.query_params) - {"from", "kind"}:
+        raise ShoalError("BAD_REQUEST", f"there is no parameter {min(unknown)}: use from and kind")
+    after, feed = _start(visit), visit.line.feed
+    kinds = set(visit.query_params.getlist("kind"))
+
+    async def chunks(after: int | None) -> AsyncGenerator[bytes, None]:
+        if after is None:
+            after = await feed.now(visit.deployment.first_index)
+            yield id_line(after) + b"\n"
+        else:
+            yield KEEP_ALIVE
+        async with aclosing(feed.read(after, visit.grant.account, kinds)) as frames:
+            async for chunk in frames:
+                yield chunk
+
+    return await visit.station.streams.open(visit.question, visit.deployment.id, chunks(after))
+
+
+def _start(visit: Visit) -> int | None:
+    """The position after which the reader wants events, if it names one."""
+    if last := visit.headers.get("last-event-id"):
+        return parse_event_id(last)
+    if (index := visit.query_params.get("from")) is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,12}", index):
+        raise ShoalError("BAD_REQUEST", "from must be an entry's index, such as 0")
+    return position(int(index)) - 1

@@ -1,0 +1,95 @@
+"""Who may reach what. The directory decides, and its answers hold until it changes."""
+
+import contextlib
+import time
+from typing import Literal
+
+import msgspec
+
+from shoal.directory.client import Directory
+from shoal.directory.tables import Grant
+from shoal.errors import ShoalError
+from shoal.settings import Settings
+from shoal.waiting import Signal
+
+POLL_S = 1
+# Without word from the directory's majority for this long, a revocation may have been missed.
+TRUST_S = 4
+MAX_GRANTS = 65_536
+
+Question = tuple[str, str | None]  # a key's hash, and an app's name
+
+
+class Gate:
+    def __init__(self, directory: Directory, settings: Settings) -> None:
+        self._directory, self._settings = directory, settings
+        self._grants: dict[Question, Grant] = {}
+        self._index = 0  # of the directory, when the grants were given
+        self._confirmed_at = -settings.gate_grace_seconds - TRUST_S
+        self._polled = Signal()
+
+    @property
+    def in_touch(self) -> bool:
+        return time.monotonic() - self._confirmed_at < TRUST_S
+
+    async def follow(self) -> None:
+        while True:
+            began = time.monotonic()
+            with contextlib.suppress(ShoalError):
+                await self._directory.run("strong", "nothing", wait_s=POLL_S)
+                self._confirmed_at = began
+            self._polled.fire()
+            await self._directory.changed(self._directory.index, POLL_S)
+
+    async def polled(self) -> None:
+        await self._polled.wait()
+
+    async def grant(self, question: Question, deadline: float, *, lenient: bool) -> Grant:
+        """A `lenient` request is served for a while even if the directory has no majority."""
+        if self._index != self._directory.index or len(self._grants) > MAX_GRANTS:
+            self._index, self._grants = self._directory.index, {}
+        silence_s = time.monotonic() - self._confirmed_at
+        lenient = lenient and silence_s < TRUST_S + self._settings.gate_grace_seconds
+        if (grant := self._grants.get(question)) and (lenient or silence_s < TRUST_S):
+            return grant
+        if not lenient:
+            return await self._look_up("strong", question, deadline - time.monotonic())
+        if silence_s < TRUST_S:
+            with contextlib.suppress(_Unanswered):
+                return await self._look_up("strong", question, POLL_S)
+        return await self._look_up("stale", question, deadline - time.monotonic())
+
+    async def _look_up(
+        self, kind: Literal["strong", "stale"], question: Question, wait_s: float
+    ) -> Grant:
+        key_hash, app = question
+        index = self._directory.index
+        try:
+            found = await self._directory.run(
+                kind, "grant", key_hash=key_hash, name=app, wait_s=wait_s
+            )
+        except ShoalError as error:
+            if error.code == "OVERLOADED":
+                raise
+            raise _Unanswered from None
+        if found is None:
+            raise ShoalError("UNAUTHENTICATED", "this key is not known, or has been revoked")
+        grant = msgspec.convert(found, Grant)
+        # A refusal is not remembered, so that a new app or member is let in at once.
+        if app and not grant.app:
+            raise app_not_found(app)
+        if index == self._index == self._directory.index:
+            self._grants[question] = grant
+        return grant
+
+
+class _Unanswered(ShoalError):
+    def __init__(self) -> None:
+        super().__init__(
+            "UNAVAILABLE",
+            "this node can't check the key, as it can't reach a majority of the nodes",
+        )
+
+
+def app_not_found(app: str) -> ShoalError:
+    return ShoalError("APP_NOT_FOUND", f"there is no app {app!r} that this key reaches")

@@ -1,0 +1,97 @@
+"""The Ops API: names, counts and positions, and never an app's data."""
+
+import asyncio
+import os
+from functools import cache
+from typing import Any
+
+import httpx
+from fastapi import APIRouter, Response
+
+from shoal.actors.network import COORDINATOR
+from shoal.directory.tables import Deployment
+from shoal.errors import ShoalError
+from shoal.group import Group
+from shoal.names import account_name, key_hash, new_key
+from shoal.network import Unreachable
+from shoal.node import Node
+from shoal.serve.routing import Body, OpsRoute, Visit, json_response
+from shoal.serve.station import Station
+
+PATIENCE_S = 0.5
+DOWN = {"role": "down"} | dict.fromkeys(["pid", "term", "commitIndex", "appliedIndex", "problem"])
+
+router = APIRouter(route_class=OpsRoute)
+
+
+class NewAccount(Body):
+    name: str
+
+
+@router.post("/ops/accounts", status_code=201)
+async def create_account(visit: Visit) -> Response:
+    name, key = account_name((await visit.parse(NewAccount)).name), new_key()
+    await visit.station.directory.run("call", "create_account", name=name, key_hash=key_hash(key))
+    return json_response({"account": name, "key": key}, 201)
+
+
+@router.get("/ops/node")
+async def node(visit: Visit) -> Response:
+    return json_response({"node": visit.station.node.name, "pid": os.getpid()})
+
+
+@router.get("/ops/status")
+async def status(visit: Visit) -> Response:
+    """It asks each part itself, so that it works best when it is needed most."""
+    station = visit.station
+    nodes, coordinator, directory, apps = await asyncio.gather(
+        asyncio.gather(*(_node(node, visit.headers["authorization"]) for node in station.nodes)),
+        _coordinator(station),
+        _group(station.directory.group),
+        _apps(station),
+    )
+    return json_response(
+        {"nodes": nodes, "coordinator": coordinator, "directory": directory, "apps": apps}
+    )
+
+
+@cache
+def _http() -> httpx.AsyncClient:
+    return httpx.AsyncClient(timeout=PATIENCE_S, trust_env=False)
+
+
+async def _node(node: Node, authorization: str) -> dict[str, Any]:
+    try:
+        answer = await _http().get(f"{node.url}/ops/node", headers={"authorization": authorization})
+        pid = answer.raise_for_status().json()["pid"]
+    except httpx.HTTPError:
+        pid = None
+    return {"node": node.name, "url": node.url, "alive": pid is not None, "pid": pid}
+
+
+async def _coordinator(station: Station) -> dict[str, Any]:
+    try:
+        pid = await asyncio.wait_for(station.network.ask_actor(COORDINATOR, "pid"), PATIENCE_S)
+    except (Unreachable, TimeoutError):
+        pid = None
+    return {"pid": pid}
+
+
+async def _apps(station: Station) -> list[dict[str, Any]]:
+    async def one(app: Deployment) -> dict[str, Any]:
+        return {"app": app.name, "id": app.id, **await _group(station.line(app).group)}
+
+    try:
+        apps = await station.directory.all_apps(wait_s=PATIENCE_S)
+    except ShoalError:
+        apps = await station.directory.all_apps("stale")
+    live = sorted((app for app in apps if app.stage == "live"), key=lambda app: app.name)
+    return await asyncio.gather(*map(one, live))
+
+
+async def _group(group: Group) -> dict[str, Any]:
+    answers = await group.survey("status", timeout_s=PATIENCE_S)
+    replicas = [{"node": node, **DOWN, **answers.get(node, {})} for node in sorted(group.nodes)]
+    term = max(replica["term"] or 0 for replica in replicas)
+    leaders = [r["node"] for r in replicas if r["role"] == "leader" and r["term"] == term]
+    return {"leader": leaders[0] if leaders else None, "term": term, "replicas": replicas}

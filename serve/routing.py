@@ -1,0 +1,168 @@
+"""Routes that check a key before they do anything else, and turn errors into responses.
+
+FastAPI's dependency solver costs more than an app's method does. So a handler takes one `Visit`,
+and its router's route class says which key it needs.
+"""
+
+import hmac
+import logging
+import time
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from shoal import values
+from shoal.directory.tables import Deployment, Grant
+from shoal.errors import ShoalError
+from shoal.names import key_hash
+from shoal.serve.gate import Question
+
+if TYPE_CHECKING:
+    from shoal.serve.station import Line, Station
+
+# Room in a body for the fields around its largest one.
+ENVELOPE_BYTES = 16 * 1024
+
+logger = logging.getLogger(__name__)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", alias_generator=to_camel)
+
+
+B = TypeVar("B", bound=Body)
+
+
+class Visit(Request):
+    """A request, with what the gate has learnt about it."""
+
+    question: Question
+    grant: Grant
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        super().__init__(scope, receive)
+        self.station: Station = scope["app"].state.station
+        self.settings = self.station.settings
+        self.deadline = time.monotonic() + self.settings.request_seconds
+
+    @property
+    def deployment(self) -> Deployment:
+        assert self.grant.app
+        return self.grant.app
+
+    @property
+    def line(self) -> "Line":
+        return self.station.line(self.deployment)
+
+    def key_hash(self) -> str:
+        scheme, _, key = self.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not key.strip():
+            raise ShoalError("UNAUTHENTICATED", "send a key, as `Authorization: Bearer KEY`")
+        return key_hash(key.strip())
+
+    async def admit(self, *, lenient: bool) -> None:
+        self.grant = await self.station.gate.grant(self.question, self.deadline, lenient=lenient)
+
+    async def read(self, limit: int) -> bytes:
+        """The body, which is refused as soon as it is known to be over `limit`."""
+        parts, size = [], 0
+        if int(self.headers.get("content-length", 0)) <= limit:
+            async for part in self.stream():
+                parts.append(part)
+                if (size := size + len(part)) > limit:
+                    break
+            else:
+                return b"".join(parts)
+        raise ShoalError("TOO_LARGE", f"this request's body may take {limit:,} bytes at most")
+
+    async def parse(self, model: type[B], limit: int = 0, *, code: str = "BAD_REQUEST") -> B:
+        """The body as I-JSON of a given shape. Its largest field takes at most `limit` bytes."""
+        text = await self.read(limit + ENVELOPE_BYTES)
+        nesting = self.settings.max_nesting + 1
+        return shaped(model, values.parse(text, name="body", code=code, max_nesting=nesting))
+
+
+def shaped(model: type[B], value: Any) -> B:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        field = ".".join(map(str, first["loc"])) or "the body"
+        problem = {
+            "extra_forbidden": "there is no such field",
+            "model_type": "it must be an object",
+        }
+        raise ShoalError(
+            "BAD_REQUEST", f"{field}: {problem.get(first['type'], first['msg'])}"
+        ) from None
+
+
+def json_response(value: Any, status: int = 200) -> Response:
+    return Response(values.encode(value), status, media_type="application/json")
+
+
+def error_response(error: ShoalError) -> Response:
+    response = json_response({"error": error.failure.as_json()}, error.status)
+    if error.status == 429:
+        response.headers["retry-after"] = "1"
+    elif error.status == 401:
+        response.headers["www-authenticate"] = "Bearer"
+    return response
+
+
+class GuardedRoute(APIRoute):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.app = self._serve
+
+    async def guard(self, visit: Visit) -> None:
+        raise NotImplementedError
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = Visit(scope, receive)
+        try:
+            await self.guard(visit)
+            response = await self.endpoint(visit)
+        except ShoalError as error:
+            response = error_response(error)
+        except ClientDisconnect:
+            return
+        except Exception:
+            logger.exception("%s failed", self.path)
+            response = error_response(ShoalError("INTERNAL", "the gateway failed: see its log"))
+        await response(scope, receive, send)
+
+
+class OpsRoute(GuardedRoute):
+    async def guard(self, visit: Visit) -> None:
+        if not hmac.compare_digest(visit.key_hash(), visit.station.ops_key_hash):
+            raise ShoalError("UNAUTHENTICATED", "the Ops API takes the ops key only")
+
+
+class AccountRoute(GuardedRoute):
+    """It needs an account's key, and one that reaches the app if the path names one."""
+
+    lenient = False
+
+    async def guard(self, visit: Visit) -> None:
+        app = visit.path_params.get("app")
+        visit.question = (visit.key_hash(), app and (app.removeprefix("default.") or app))
+        await visit.admit(lenient=self.lenient)
+
+
+class LenientRoute(AccountRoute):
+    """It also serves while the directory has no majority. All but stale reads must admit again."""
+
+    lenient = True
+
+
+class OwnerRoute(AccountRoute):
+    async def guard(self, visit: Visit) -> None:
+        await super().guard(visit)
+        if visit.grant.account != visit.deployment.owner:
+            raise ShoalError("FORBIDDEN", "only the app's owner may do this")

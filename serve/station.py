@@ -1,0 +1,75 @@
+"""All that a gateway holds. None of it is more than a cache."""
+
+import contextlib
+from dataclasses import dataclass
+
+from shoal.actors.network import RayNetwork
+from shoal.directory.client import Directory
+from shoal.directory.tables import Deployment
+from shoal.errors import ShoalError
+from shoal.group import Group
+from shoal.names import key_hash
+from shoal.node import FIRST_ACCOUNT, Node
+from shoal.serve.feed import Feed
+from shoal.serve.gate import Gate, app_not_found
+from shoal.serve.room import Room
+from shoal.serve.streams import Streams
+from shoal.settings import Settings
+from shoal.waiting import Tasks
+
+
+@dataclass(slots=True)
+class Line:
+    """This gateway's connections to one app."""
+
+    app: Deployment
+    group: Group
+    feed: Feed
+    room: Room
+
+
+class Station:
+    def __init__(self, node: Node, nodes: list[Node], settings: Settings) -> None:
+        self.node, self.nodes, self.settings = node, nodes, settings
+        identity = node.identity()
+        self.ops_key_hash = key_hash(identity.key("ops"))
+        self.network = RayNetwork()
+        self.directory = Directory(self.network, [n.name for n in nodes], node.name, settings)
+        self.gate = Gate(self.directory, settings)
+        self.streams = Streams(self.gate, settings)
+        self.tasks = Tasks()
+        self._lines: dict[str, Line] = {}
+        for work in (self.gate.follow(), self.streams.police(), self._drop_deleted()):
+            self.tasks.start(work)
+        self.tasks.start(self._create_first_account(key_hash(identity.key(FIRST_ACCOUNT))))
+
+    def line(self, app: Deployment) -> Line:
+        if app.id not in self._lines:
+            group = Group(self.network, app.id, app.nodes, self.node.name, self.settings)
+            self._lines[app.id] = Line(app, group, Feed(group), Room(group, self.settings))
+        return self._lines[app.id]
+
+    async def _create_first_account(self, key_hash: str) -> None:
+        while True:
+            try:
+                await self.directory.run(
+                    "call", "create_account", name=FIRST_ACCOUNT, key_hash=key_hash
+                )
+            except ShoalError as error:
+                if error.code == "EXISTS":
+                    return
+
+    async def _drop_deleted(self) -> None:
+        seen = (0, 0)
+        while True:
+            await self.gate.polled()
+            if seen == (now := (self.directory.index, len(self._lines))):
+                continue
+            with contextlib.suppress(ShoalError):
+                held = set(self._lines)
+                apps = await self.directory.all_apps("stale")
+                for id in held - {app.id for app in apps if app.stage != "ending"}:
+                    line = self._lines.pop(id)
+                    line.group.close(app_not_found(line.app.name))
+                    self.network.forget(id, line.app.nodes)
+                seen = now

@@ -1,0 +1,32 @@
+"""File changes that survive a power cut, and that only their owner can read."""
+
+import os
+from pathlib import Path
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync(folder.parent)
+
+
+def replace(draft: Path, target: Path) -> None:
+    _sync(draft)
+    draft.replace(target)
+    _sync(target.parent)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    draft = path.with_name(path.name + ".new")
+    draft.touch(mode=0o600)
+    draft.write_bytes(data)
+    replace(draft, path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

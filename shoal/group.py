@@ -1,0 +1,64 @@
+"""A group of replicas, as seen from outside it."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, Any, Literal
+
+from shoal import values
+from shoal.errors import ShoalError
+from shoal.jobs import Call, Job
+from shoal.link import Link
+from shoal.network import Network, Unreachable
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
+
+
+class Group:
+    def __init__(
+        self, network: Network, id: str, nodes: list[str], here: str | None, settings: "Settings"
+    ) -> None:
+        self.id = id
+        self.nodes = sorted(nodes, key=lambda node: node != here)  # the nearest first
+        self._network, self._settings = network, settings
+        self._leader = Link(network, id, self.nodes, settings, stale=False)
+        self._any = Link(network, id, self.nodes, settings, stale=True)
+
+    def send(self, job: Job, deadline: float) -> asyncio.Future[bytes]:
+        return (self._any if job.kind == "stale" else self._leader).send(job, deadline)
+
+    async def run(
+        self,
+        kind: Literal["call", "strong", "stale"],
+        method: str,
+        args: dict[str, Any] | None = None,
+        *,
+        caller: str | None = None,
+        min_index: int = 0,
+        wait_s: float | None = None,
+    ) -> tuple[int, Any]:
+        """Run a method on shoal's own behalf. Returns the index and the result."""
+        call = Call(method, values.encode(args or {}))
+        job = Job(kind, [call], caller, min_index=min_index, internal=True)
+        deadline = time.monotonic() + (wait_s or self._settings.request_seconds)
+        answer = values.decode(await self.send(job, deadline))
+        return answer["index"], answer["result"]
+
+    def ask(self, node: str, method: str, *args: Any) -> asyncio.Future[Any]:
+        return self._network.ask(self.id, node, method, *args)
+
+    async def survey(self, method: str, *args: Any, timeout_s: float = 0.5) -> dict[str, Any]:
+        """The answers of those replicas that give one in time, by node."""
+
+        async def one(node: str) -> Any:
+            try:
+                return await asyncio.wait_for(self.ask(node, method, *args), timeout_s)
+            except (Unreachable, TimeoutError):
+                return None
+
+        answers = zip(self.nodes, await asyncio.gather(*map(one, self.nodes)), strict=True)
+        return {node: answer for node, answer in answers if answer is not None}
+
+    def close(self, error: ShoalError) -> None:
+        self._leader.close(error)
+        self._any.close(error)

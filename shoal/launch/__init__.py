@@ -1,0 +1,5 @@
+"""`shoal up`: a whole cluster on one machine."""
+
+from shoal.launch.supervisor import up
+
+__all__ = ["up"]

@@ -1,0 +1,50 @@
+"""The environment in which Ray runs: on loopback, behind a token, and calling nobody."""
+
+import os
+import secrets
+import site
+from pathlib import Path
+
+from shoal.disk import make_folder
+from shoal.sandbox import cache_folder
+
+FIXED = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # some heads report once, even with stats off
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+    "RAY_AUTH_MODE": "token",  # whoever reaches Ray's ports can run code
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_worker_niceness": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    # Ray would kill replicas for memory that other programs on the machine use.
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_worker_maximum_startup_concurrency": "8",
+    "RAY_preload_python_modules": "shoal.actors.replica",  # so that a spare worker is ready
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",  # it would open a proxy on port 8000
+    "RAY_SERVE_COLLECT_AUTOSCALING_METRICS_ON_HANDLE": "0",
+    "RAY_ROTATION_MAX_BYTES": str(16 * 1024 * 1024),
+    "RAY_ROTATION_BACKUP_COUNT": "2",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def ray_environment(home: Path) -> dict[str, str]:
+    """`home` stands in for the user's own, which shoal never writes to."""
+    make_folder(home)
+    # Without this file, Ray asks the metadata addresses of three clouds where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("RAY_", "OTEL_")) and not name.lower().endswith("_proxy")
+    }
+    return {
+        **inherited,
+        **FIXED,
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "SHOAL_CACHE": str(cache_folder().absolute()),
+    }

@@ -1,0 +1,256 @@
+"""The way to a group of replicas: it batches jobs, finds the leader, and resends safely."""
+
+import asyncio
+import secrets
+import time
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from shoal.errors import ShoalError
+from shoal.jobs import Job, Reply, Ticket, pack, timeout, unpack_replies
+from shoal.network import Network, Unreachable
+from shoal.waiting import Tasks
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
+
+# An actor call costs the same whatever it carries, so jobs gather while these many are out.
+WINDOW = 2
+EXCHANGE_BYTES = 2 * 1024 * 1024
+WATCH_S = 0.05
+# After this long without a reply, the replica may have been paused or cut off.
+STALL_S = 0.4
+PAUSE_S = 0.02
+# A replica starts no run this close to the moment at which its sender gives up.
+MARGIN_S = 0.1
+
+
+@dataclass(slots=True)
+class _Errand:
+    number: int
+    job: Job
+    size: int
+    deadline: float
+    done: asyncio.Future[bytes]
+
+
+@dataclass(slots=True)
+class _Session:
+    """A spell of talking to one replica. What it has not answered by the end is sent again."""
+
+    node: str
+    term: int = 0
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    began_at: float = field(default_factory=time.monotonic)
+    heard_at: float = field(default_factory=time.monotonic)
+    sent: dict[int, tuple[float, _Errand]] = field(default_factory=dict)
+    flying: int = 0
+    polling: bool = False
+
+
+class Link:
+    """Sends jobs to the group's leader. A `stale` link takes any replica, by choice the first."""
+
+    def __init__(
+        self, network: Network, group: str, nodes: list[str], settings: "Settings", *, stale: bool
+    ) -> None:
+        self._network, self._group, self._nodes = network, group, nodes
+        self._settings, self._stale = settings, stale
+        self._sender = secrets.token_urlsafe(9)
+        self._next_number = self._calls = self._bytes = 0
+        self._open: OrderedDict[int, _Errand] = OrderedDict()
+        self._queue: deque[_Errand] = deque()
+        self._session: _Session | None = None
+        self._clocks: dict[str, float] = {}  # at least how far each is ahead of our monotonic one
+        self._turn = 0  # which node a stale link tries next
+        self._pump_due = False
+        self._seeking: asyncio.Task[None] | None = None
+        self._watching: asyncio.Task[None] | None = None
+        self._closed: ShoalError | None = None
+        self._tasks = Tasks()
+
+    def send(self, job: Job, deadline: float) -> asyncio.Future[bytes]:
+        """The job's answer as JSON, or its error, by `deadline` on the monotonic clock."""
+        if self._closed:
+            raise self._closed.failure.error()
+        size = sum([len(call.args) for call in job.calls])
+        limits = self._settings
+        if self._calls > limits.max_waiting_calls or self._bytes > limits.max_waiting_bytes:
+            raise job.overloaded()
+        loop = asyncio.get_running_loop()
+        errand = _Errand(self._next_number, job, size, deadline, loop.create_future())
+        self._open[errand.number] = errand
+        if job.writes and job.ticket is None:
+            job.ticket = Ticket(self._sender, errand.number, floor=next(iter(self._open)))
+        self._next_number += len(job.calls)
+        self._calls += len(job.calls)
+        self._bytes += size
+        self._queue.append(errand)
+        if not self._pump_due:
+            self._pump_due = True
+            loop.call_soon(self._pump)
+        if self._watching is None or self._watching.done():
+            self._watching = self._tasks.start(self._watch())
+        return errand.done
+
+    def close(self, error: ShoalError) -> None:
+        self._closed, self._session = error, None
+        self._tasks.cancel()
+        self._queue.clear()
+        for errand in list(self._open.values()):
+            self._finish(errand, error.failure.error())
+
+    def _pump(self) -> None:
+        self._pump_due = False
+        if (session := self._session) is None:
+            if self._queue:
+                self._seek(after_term=0)
+            return
+        while self._queue and session.flying < WINDOW:
+            if jobs := self._take(session):
+                session.flying += 1
+                self._exchange(session, jobs)
+        if session.sent and not session.flying and not session.polling:
+            session.polling = True
+            self._exchange(session, {})
+
+    def _take(self, session: _Session) -> dict[int, Job]:
+        jobs: dict[int, Job] = {}
+        size, now = 0, time.monotonic()
+        if not session.sent:
+            session.heard_at = now
+        clock = self._clocks.get(session.node) or time.time() - now
+        while self._queue and size < EXCHANGE_BYTES:
+            errand = self._queue.popleft()
+            if errand.number in self._open:
+                errand.job.deadline = errand.deadline + clock - MARGIN_S
+                jobs[errand.number] = errand.job
+                session.sent[errand.number] = (now, errand)
+                size += errand.size
+        return jobs
+
+    def _exchange(self, session: _Session, jobs: dict[int, Job]) -> None:
+        def on_reply(future: asyncio.Future[Any]) -> None:
+            if future.cancelled():
+                return
+            error = future.exception()
+            if session is not self._session:
+                return
+            if jobs:
+                session.flying -= 1
+            else:
+                session.polling = False
+            if error is None:
+                self._on_replies(session, future.result())
+            elif isinstance(error, Unreachable) and not error.sent:
+                self._leave([Reply(number) for number in jobs])
+            else:
+                self._leave([])
+            self._pump()
+
+        self._network.ask(
+            self._group, session.node, "exchange", session.id, pack(jobs)
+        ).add_done_callback(on_reply)
+
+    def _on_replies(self, session: _Session, payload: bytes) -> None:
+        answer = unpack_replies(payload)
+        session.heard_at = time.monotonic()
+        self._clocks[session.node] = answer.clock - session.heard_at
+        returned = []
+        for reply in answer.replies:
+            if reply.id not in session.sent:
+                continue
+            errand = session.sent[reply.id][1]
+            if reply.failure:
+                self._finish(errand, reply.failure.error())
+            elif reply.body:
+                self._finish(errand, reply.body)
+            else:
+                returned.append(reply)
+        if returned:
+            self._leave(returned)
+
+    def _leave(self, returned: list[Reply]) -> None:
+        """End the session. Its jobs may have run, but for those that were returned as not run."""
+        session, self._session = self._session, None
+        if session:
+            not_run = {reply.id for reply in returned if not reply.ran}
+            for number, (_, errand) in reversed(session.sent.items()):
+                errand.job.resent |= number not in not_run
+                self._queue.appendleft(errand)
+            self._turn += 1
+
+    def _finish(self, errand: _Errand, end: bytes | ShoalError) -> None:
+        del self._open[errand.number]
+        self._calls -= len(errand.job.calls)
+        self._bytes -= errand.size
+        if self._session:
+            self._session.sent.pop(errand.number, None)
+        if errand.done.done():
+            return
+        if isinstance(end, bytes):
+            errand.done.set_result(end)
+        else:
+            errand.done.set_exception(end)
+
+    def _seek(self, after_term: int) -> None:
+        if self._seeking is None or self._seeking.done():
+            work = self._try_next() if self._stale else self._find_leader(after_term)
+            self._seeking = self._tasks.start(work)
+
+    async def _try_next(self) -> None:
+        if self._turn:
+            await asyncio.sleep(PAUSE_S)
+        self._session = _Session(self._nodes[self._turn % len(self._nodes)])
+        self._pump()
+
+    async def _find_leader(self, after_term: int) -> None:
+        """Ask every replica to say when it leads, and go to the first that does."""
+
+        async def ask(node: str) -> None:
+            while self._open:
+                # If the session fails meanwhile, its leader is as good as a later one.
+                floor = after_term if self._session else 0
+                try:
+                    term = await self._network.ask(self._group, node, "leads", floor)
+                except Unreachable:
+                    await asyncio.sleep(5 * PAUSE_S)
+                    continue
+                if term:
+                    self._leave([])
+                    self._session = _Session(node, term)
+                    return
+
+        asking = [self._tasks.start(ask(node)) for node in self._nodes]
+        await asyncio.wait(asking, return_when=asyncio.FIRST_COMPLETED)
+        for task in asking:
+            task.cancel()
+        asyncio.get_running_loop().call_soon(self._pump)
+
+    async def _watch(self) -> None:
+        while self._open:
+            await asyncio.sleep(WATCH_S)
+            now = time.monotonic()
+            for errand in [e for e in self._open.values() if e.deadline <= now + WATCH_S]:
+                self._finish(errand, self._too_late(errand))
+            if session := self._session:
+                self._check(session, now)
+            self._pump()
+
+    def _check(self, session: _Session, now: float) -> None:
+        if not self._stale:
+            if any(now - sent_at > STALL_S for sent_at, _ in session.sent.values()):
+                self._seek(session.term)
+        elif session.sent and now - session.heard_at > 2 * STALL_S:
+            self._leave([])
+        elif not session.sent and session.node != self._nodes[0] and now - session.began_at > 10:
+            self._session, self._turn = None, 0
+
+    def _too_late(self, errand: _Errand) -> ShoalError:
+        if self._session and errand.number in self._session.sent:
+            reason = "the app's replica did not answer in time"
+            return timeout(reason) if errand.job.writes else ShoalError("UNAVAILABLE", reason)
+        if self._stale:
+            return errand.job.not_run("none of the app's replicas could be reached")
+        return errand.job.not_run("the app has no leader that a majority of its replicas follows")

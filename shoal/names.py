@@ -1,0 +1,39 @@
+"""How apps, accounts and keys are spelled."""
+
+import hashlib
+import re
+import secrets
+
+from shoal.errors import ShoalError
+
+_WORD = "[a-z0-9_-]{1,63}"
+_RULE = "up to 63 lower-case letters, digits, - and _"
+
+
+def app_name(text: str) -> str:
+    """An app's name in its one spelling, in which the default namespace is left out."""
+    if not re.fullmatch(rf"({_WORD}\.)?{_WORD}", text):
+        raise ShoalError(
+            "BAD_REQUEST",
+            f"an app can't be named {text!r}: use `app` or `namespace.app`, each {_RULE}",
+        )
+    return text.removeprefix("default.")
+
+
+def namespace(app: str) -> str:
+    return app.rpartition(".")[0] or "default"
+
+
+def account_name(text: str) -> str:
+    if not re.fullmatch(_WORD, text):
+        raise ShoalError("BAD_REQUEST", f"an account can't be named {text!r}: use {_RULE}")
+    return text
+
+
+def new_key() -> str:
+    return f"shoal_{secrets.token_hex(20)}"
+
+
+def key_hash(key: str) -> str:
+    """Keys are long and random, so a fast hash keeps them as safe as a slow one would."""
+    return hashlib.sha256(key.encode()).hexdigest()

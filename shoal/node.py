@@ -1,0 +1,61 @@
+"""A node's data folder: its identity, its keys and a store for each of its replicas."""
+
+import base64
+import hmac
+from pathlib import Path
+
+import msgspec
+
+from shoal.disk import make_folder, write_private
+from shoal.errors import ShoalError
+
+FORMAT = 1
+IDENTITY = "node.json"
+FIRST_ACCOUNT = "owner"
+
+
+class Identity(msgspec.Struct, rename="camel"):
+    node: str
+    first_nodes: list[str]  # those that founded the cluster
+    cluster_secret: bytes  # the same on all nodes
+    receipt_seed: bytes
+    format: int = FORMAT
+
+    def key(self, purpose: str) -> str:
+        """One of the cluster's first API keys. They are derived, so that none is stored."""
+        digest = hmac.digest(self.cluster_secret, purpose.encode(), "sha256")
+        return f"shoal_{base64.b32encode(digest[:25]).decode().lower()}"
+
+    def write(self, folder: Path) -> None:
+        make_folder(folder)
+        write_private(folder / IDENTITY, msgspec.json.encode(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Identity | None":
+        """None if the file is missing or damaged."""
+        try:
+            fields = msgspec.json.decode((folder / IDENTITY).read_bytes(), type=dict)
+            if fields.get("format", 0) > FORMAT:
+                raise ShoalError("BAD_REQUEST", f"{folder} is from a newer shoal: upgrade this one")
+            return msgspec.convert(fields, cls)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+
+class Node(msgspec.Struct, frozen=True):
+    name: str
+    folder: Path
+    host: str
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.host}:{self.port}"
+
+    def group_folder(self, group: str) -> Path:
+        return self.folder / "groups" / group
+
+    def identity(self) -> Identity:
+        if not (identity := Identity.read(self.folder)):
+            raise ShoalError("UNAVAILABLE", f"{self.name} has lost its {IDENTITY}: restart shoal")
+        return identity

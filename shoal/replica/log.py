@@ -1,0 +1,223 @@
+"""Joins the consensus state machine to a store, a clock and the other replicas."""
+
+import asyncio
+import random
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import msgpack
+
+from shoal.consensus import Message, Raft, Ready, Snapshot, Timing
+from shoal.jobs import Elsewhere, pack
+from shoal.store import Store, snapshots
+from shoal.waiting import Signal, Tasks
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
+
+TICK_S = 0.05
+# A caller's next entry usually comes within this, and carries the commit index for free.
+ANNOUNCE_S = 0.004
+# A long backlog is applied in slices, with heartbeats between them.
+SLICE_S = 0.05
+
+unpack_messages = msgpack.Decoder(list[Message]).decode
+
+
+class SnapshotArrived(Exception):
+    """The store is about to be replaced, so all that reads it must stop."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+
+class Log:
+    """The disk is written on the event loop. All that arrives meanwhile shares the next fsync."""
+
+    def __init__(
+        self,
+        node: str,
+        store: Store,
+        settings: "Settings",
+        send: Callable[[str, bytes], asyncio.Future[Any]],
+        stop: Callable[[BaseException], None],
+        progress: Signal,
+    ) -> None:
+        durable = store.load()
+        self.raft = Raft(node, durable, Timing(), random.Random(), time.monotonic())
+        self.applied = durable.applied
+        self.reign: Reign | None = None
+        self.progress = progress
+        self._store, self._settings, self._send, self._stop = store, settings, send, stop
+        self._sizes = deque(
+            len(e.data) for e in durable.entries[: self.applied - durable.base_index]
+        )
+        self._size = sum(self._sizes)  # of the applied entries that the log still holds
+        self._closed = self._flush_due = self._announce_due = False
+        self._tasks = Tasks(stop)
+        self._tasks.start(self._keep_time())
+
+    def close(self) -> None:
+        self._closed = True
+        self._tasks.cancel()
+        self._end_reign()
+        self.progress.fire()
+
+    def receive(self, payload: bytes, *, reply: bool) -> bytes:
+        """Take one replica's messages. With `reply`, what is for it is returned, and not sent."""
+        messages = unpack_messages(payload)
+        if self._closed or not messages:
+            return pack([])
+        self.raft.tick(time.monotonic())
+        for message in messages:
+            self.raft.step(message)
+        return pack(self._flush(messages[0].sender if reply else None))
+
+    def flush_soon(self) -> None:
+        if not self._flush_due:
+            self._flush_due = True
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self, held_for: str | None = None) -> list[Message]:
+        self._flush_due = False
+        held: list[Message] = []
+        until = time.monotonic() + SLICE_S
+        try:
+            while not self._closed and (ready := self.raft.ready()):
+                self._post(ready.early)
+                self._keep(ready)
+                self.raft.persisted()
+                held += [message for message in ready.messages if message.to == held_for]
+                self._post([message for message in ready.messages if message.to != held_for])
+                self._serve_snapshot(ready)
+                if time.monotonic() > until:
+                    self.flush_soon()
+                    break
+        except Exception as error:
+            # What is in memory may now be ahead of the disk, so nothing more may come of it.
+            self.close()
+            self._stop(error)
+        if not self._closed:
+            self._notice()
+        return held
+
+    def _keep(self, ready: Ready) -> None:
+        for offset, data in ready.chunks:
+            snapshots.write(self._store.folder, offset, data)
+        self._store.write(ready)
+        if ready.install:
+            raise SnapshotArrived(ready.install)
+        if ready.committed:
+            self.applied = ready.first_committed + len(ready.committed) - 1
+            sizes = [len(entry.data) for entry in ready.committed]
+            self._sizes += sizes
+            self._size += sum(sizes)
+
+    def _notice(self) -> None:
+        leads = self.raft.role == "leader"
+        if self.reign and not (leads and self.reign.term == self.raft.term):
+            self._end_reign()
+        if leads and not self.reign:
+            self.reign = Reign(self)
+        if self.raft.unannounced and not self._announce_due:
+            self._announce_due = True
+            self._tasks.start(self._announce())
+        self.progress.fire()
+
+    def _end_reign(self) -> None:
+        if self.reign:
+            self.reign.over = True
+            self.reign = None
+
+    def _post(self, messages: Sequence[Message]) -> None:
+        by_node = defaultdict(list)
+        for message in messages:
+            by_node[message.to].append(message)
+        for node, batch in by_node.items():
+            self._send(node, pack(batch)).add_done_callback(self._on_reply)
+
+    def _on_reply(self, reply: asyncio.Future[bytes]) -> None:
+        # The protocol allows for lost messages.
+        if not reply.cancelled() and not reply.exception():
+            self.receive(reply.result(), reply=False)
+
+    async def _keep_time(self) -> None:
+        while True:
+            self.raft.tick(time.monotonic())
+            self._flush()
+            self._compact()
+            await asyncio.sleep(TICK_S)
+
+    async def _announce(self) -> None:
+        await asyncio.sleep(ANNOUNCE_S)
+        self._announce_due = False
+        # An entry that is on its way will be followed by another announcement anyway.
+        if self.raft.commit == self.raft.last_index:
+            self.raft.announce()
+            self._flush()
+
+    def _compact(self) -> None:
+        entries, size = self._settings.log_entries, self._settings.log_bytes
+        if self._closed or (len(self._sizes) <= entries * 1.1 and self._size <= size * 1.1):
+            return
+        index = base = self.raft.base_index
+        keep_from = self.applied if self.raft.keep_from is None else self.raft.keep_from
+        while index < keep_from and (len(self._sizes) > entries or self._size > size):
+            self._size -= self._sizes.popleft()
+            index += 1
+        if index > base:
+            self._store.cut(index, *self.raft.compact(index))
+
+    def _serve_snapshot(self, ready: Ready) -> None:
+        for chunk in ready.send_chunks:
+            chunk.data = snapshots.read(self._store.folder, chunk.offset, chunk.length)
+        self._post(ready.send_chunks)
+        if ready.drop_snapshot:
+            snapshots.drop(self._store.folder)
+        if ready.wants_snapshot:
+            self._tasks.start(self._make_snapshot())
+
+    async def _make_snapshot(self) -> None:
+        index, size = await asyncio.to_thread(snapshots.make, self._store.folder)
+        term, members = self.raft.position(index)
+        self.raft.offer(Snapshot(index=index, term=term, members=members, size=size))
+        self._flush()
+
+
+class Reign:
+    """One term as leader. Whatever waits on it when it is over gets `Elsewhere`."""
+
+    def __init__(self, log: Log) -> None:
+        self.term = log.raft.term
+        self.first_index = log.raft.last_index  # the entry that opened the term
+        self.over = False
+        self._log = log
+
+    @property
+    def applied(self) -> int:
+        return self._log.applied
+
+    def propose(self, data: Sequence[bytes]) -> int:
+        self._log.flush_soon()
+        return self._log.raft.propose(data)
+
+    async def reach(self, index: int) -> None:
+        """Wait until this term's log is applied up to `index`."""
+        await self._until(lambda: self._log.applied >= index)
+
+    async def confirm(self) -> None:
+        """Wait until the applied state holds all that any leader committed before now."""
+        await self._until(lambda: True)
+        raft = self._log.raft
+        number = raft.read()
+        self._log.flush_soon()
+        await self._until(lambda: raft.confirmed >= number)
+        await self.reach(raft.commit)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not (self.over or condition()):
+            await self._log.progress.wait()
+        if self.over:
+            raise Elsewhere(ran=True)

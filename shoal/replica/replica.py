@@ -1,0 +1,208 @@
+"""What other processes can ask of a replica, and how it recovers from trouble with its store."""
+
+import asyncio
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from msgspec import to_builtins
+
+from shoal.consensus import Member, Report
+from shoal.events import Page
+from shoal.jobs import Elsewhere, Job, pack
+from shoal.network import Network
+from shoal.node import Node
+from shoal.presence import Announcement, Presence
+from shoal.receipts import Signer
+from shoal.replica.applog import AppLog, Line
+from shoal.replica.desk import Desk
+from shoal.replica.log import Log, SnapshotArrived
+from shoal.replica.service import Service
+from shoal.store import Store, is_damage, set_aside
+from shoal.waiting import Signal, Tasks
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
+
+POLL_S = 2
+RETRY_S = 1
+
+logger = logging.getLogger(__name__)
+
+
+class _Reopen(Exception):
+    """The store was changed behind the log's back."""
+
+
+class Replica:
+    def __init__(
+        self, group: str, app: str, node: Node, settings: "Settings", network: Network
+    ) -> None:
+        self._group, self._app, self._node = group, app, node
+        self._settings, self._network = settings, network
+        self._folder = node.group_folder(group)
+        self._signer = Signer(app, node.name, node.identity().receipt_seed)
+        self._app_log, self._presence = AppLog(), Presence(settings)
+        self._desk = Desk(self._answer, settings)
+        self._store: Store | None = None
+        self._service: Service | None = None
+        self._stop: Callable[[BaseException], None] = lambda _: None
+        self._problem: str | None = None
+        self._changed = Signal()
+        self._life = Tasks().start(self._live())
+
+    # For gateways
+
+    async def exchange(self, session: str, jobs: bytes) -> bytes:
+        return await self._desk.exchange(session, jobs)
+
+    async def leads(self, after_term: int) -> int | None:
+        """This replica's term, as soon as it leads in one later than `after_term`."""
+        service = await self._when(lambda s: s.leads and s.log.raft.term > after_term)
+        return service.log.raft.term if service else None
+
+    async def events(self, after: int) -> bytes | None:
+        """The next page of events, which is empty if none came. None if another should be asked."""
+        if service := await self._when(lambda s: s.reader.newest_event() > after):
+            with service.reader.frozen() as state:
+                return pack(state.events(after))
+        in_touch = self._service and self._service.log.raft.report().leader
+        return pack(Page([], gap=False)) if in_touch else None
+
+    async def announce(self, announcement: Announcement) -> bool:
+        return self._presence.add(announcement)
+
+    async def present(self, since: tuple[str, int] | None) -> tuple[Any, list[Announcement]]:
+        return await self._presence.since(since, POLL_S)
+
+    async def app_log(self) -> list[Line]:
+        return list(self._app_log.lines)
+
+    async def attest(self, nonce: str) -> dict[str, Any]:
+        return self._signer.attest(nonce)
+
+    async def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = {"role": "down", "pid": os.getpid(), "problem": self._problem}
+        if service := self._service:
+            raft = service.log.raft
+            status |= {
+                "role": raft.role,
+                "term": raft.term,
+                "commitIndex": raft.commit,
+                "appliedIndex": service.log.applied,
+                "logStart": raft.base_index + 1,
+                "search": to_builtins(service.views.search_status()),
+            }
+        return status
+
+    # For the other replicas
+
+    async def deliver(self, messages: bytes) -> bytes:
+        return self._service.log.receive(messages, reply=True) if self._service else pack([])
+
+    # For the coordinator
+
+    async def report(self, seen: Report | None) -> Report | None:
+        """How the group looks from here, as soon as that is news to one who has `seen`."""
+
+        def news(service: Service) -> bool:
+            now = service.log.raft.report()
+            return not seen or (now.role, now.term, now.leader) != (
+                seen.role,
+                seen.term,
+                seen.leader,
+            )
+
+        service = await self._when(news) or self._service
+        return service.log.raft.report() if service else None
+
+    async def nominate(self, term: int) -> None:
+        if self._service:
+            self._service.log.raft.tick(time.monotonic())
+            self._service.log.raft.nominate(term)
+            self._service.log.flush_soon()
+
+    async def found(self, members: list[Member]) -> None:
+        """Become a first member. A list names stores by id, so it can found no second group."""
+        store = self._store
+        if store and any(member.id == store.id for member in members) and store.found(members):
+            self._stop(_Reopen())
+
+    async def close(self) -> None:
+        self._life.cancel()
+        await asyncio.wait([self._life])
+
+    async def erase(self) -> bool:
+        await self.close()
+        for folder in self._folder.parent.glob(f"{self._folder.name}*"):
+            await asyncio.to_thread(shutil.rmtree, folder)
+        return True
+
+    async def _answer(self, job: Job) -> bytes:
+        if self._service is None:
+            raise Elsewhere(ran=False)
+        try:
+            return await self._service.answer(job)
+        except Exception as error:
+            if is_damage(error):
+                self._stop(error)
+                raise Elsewhere(ran=True) from error
+            raise
+
+    async def _when(self, condition: Callable[[Service], bool]) -> Service | None:
+        met = await self._changed.until(lambda: self._service and condition(self._service), POLL_S)
+        return self._service if met else None
+
+    async def _live(self) -> None:
+        while True:
+            try:
+                with closing(await asyncio.to_thread(Store, self._folder, self._settings)) as store:
+                    await self._serve(store)
+            except _Reopen:
+                pass
+            except Exception as error:
+                await self._recover(error)
+
+    async def _serve(self, store: Store) -> None:
+        stopped: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+
+        def stop(reason: BaseException) -> None:
+            if not stopped.done():
+                self._store = self._service = None
+                log.close()
+                stopped.set_result(reason)
+
+        def send(node: str, messages: bytes) -> asyncio.Future[Any]:
+            return self._network.ask(self._group, node, "deliver", messages)
+
+        log = Log(self._node.name, store, self._settings, send, stop, self._changed)
+        service = Service(
+            self._group, store, log, self._signer, self._app_log, self._settings, stop
+        )
+        self._store, self._service, self._stop = store, service, stop
+        try:
+            reason = await stopped
+        finally:
+            self._store = self._service = None
+            self._desk.close()
+            await service.close()
+        if not isinstance(reason, SnapshotArrived):
+            raise reason
+        await asyncio.to_thread(store.install, reason.snapshot)
+
+    async def _recover(self, error: Exception) -> None:
+        where = f"{self._app} on {self._node.name}"
+        if is_damage(error):
+            kept = set_aside(self._folder)
+            self._problem = f"its store was damaged ({error}), and was moved to {kept.name}"
+            logger.error("%s: %s. It starts again, empty, as a learner.", where, self._problem)
+            return
+        problem = f"it had to reopen its store: {type(error).__name__}: {error}"
+        if problem != self._problem:
+            logger.error("%s: %s", where, problem, exc_info=error)
+        self._problem = problem
+        await asyncio.sleep(RETRY_S)

@@ -1,0 +1,105 @@
+"""Chooses the lane for a view, and keeps the search indexes."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from shoal.abi import Abi, Method
+from shoal.errors import ShoalError
+from shoal.jobs import Answer, Call, Job
+from shoal.replica.applog import AppLog
+from shoal.replica.lane import Lane
+from shoal.replica.log import Log
+from shoal.replica.viewer import Viewer
+from shoal.runs import Hit, Query
+from shoal.sandbox import Program
+from shoal.store import Reader, Store
+from shoal.waiting import Tasks
+
+if TYPE_CHECKING:
+    from shoal.search import Indexes, IndexStatus
+    from shoal.settings import Settings
+
+CHECK_S = 0.1
+QUIET_S = 2
+
+
+class Views:
+    """Views that search have a lane of their own, so that a rebuild holds up no others."""
+
+    def __init__(
+        self,
+        store: Store,
+        log: Log,
+        settings: "Settings",
+        new_lane: Callable[[], Lane],
+        app_log: AppLog,
+        stop: Callable[[BaseException], None],
+    ) -> None:
+        self._folder, self._lineage = store.folder / "search", store.id
+        self._plain = Viewer(new_lane(), _defer, app_log, stop)
+        self._searching = Viewer(new_lane(), self._search, app_log, stop)
+        self._searchers: set[str] = set()  # the methods that have been seen to search
+        self._abi: Abi | None = None
+        self._methods: dict[str, Method] = {}
+        self._indexes: Indexes | None = None
+        self._tasks = Tasks(stop)
+        self._tasks.start(self._keep_up(log, settings.touched_ring))
+
+    async def close(self) -> None:
+        self._tasks.cancel()
+        await self._plain.close()
+        await self._searching.close()
+        if self._indexes:
+            self._indexes.close()
+
+    async def abi(self) -> Abi:
+        if not self._abi:
+            self._abi = await self._plain.lane.use(lambda program, _: program.abi)
+            self._methods = {method.name: method for method in self._abi.methods}
+        return self._abi
+
+    async def method(self, name: str) -> Method | None:
+        await self.abi()
+        return self._methods.get(name)
+
+    async def run(self, job: Job, call: Call) -> Answer:
+        if call.method not in self._searchers:
+            answer = await self._plain.submit(job, call)
+            if not answer.failure or answer.failure.code != "DEFERRED":
+                return answer
+            self._searchers.add(call.method)
+        return await self._searching.submit(job, call)
+
+    def search_status(self) -> "dict[str, IndexStatus]":
+        return self._indexes.status() if self._indexes else {}
+
+    def _search(self, program: Program, state: Reader, query: Query) -> list[Hit]:
+        return self._open(program).search(query, state)
+
+    def _open(self, program: Program) -> "Indexes":
+        if not self._indexes:
+            from shoal.search import Indexes, Spec  # most replicas never need tantivy
+
+            specs = {
+                c.name: Spec(list(c.search), list(c.index), c.language)
+                for c in program.abi.collections
+                if c.search
+            }
+            self._indexes = Indexes(self._folder, specs, self._lineage)
+        return self._indexes
+
+    async def _keep_up(self, log: Log, ring: int) -> None:
+        """Move existing indexes along before the touched ring leaves them behind."""
+        done = 0
+        while True:
+            await log.progress.until(lambda: log.applied > done)  # noqa: B023
+            await log.progress.until(lambda: log.applied > done + ring // 2, QUIET_S)  # noqa: B023
+            done = log.applied
+            if self._folder.exists():
+                await self._searching.lane.use(lambda code, state: self._open(code).keep_up(state))
+            await asyncio.sleep(CHECK_S)
+
+
+def _defer(program: Program, state: Reader, query: Query) -> list[Hit]:
+    raise ShoalError("DEFERRED", "this lane does not search")

@@ -1,0 +1,120 @@
+"""What an entry holds, and what applying it does."""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, msgpack
+
+from shoal.consensus import DATA, Entry
+from shoal.errors import Failure
+from shoal.events import position
+from shoal.jobs import Answer, Ticket, pack
+from shoal.runs import Event, Write
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
+
+# Each entry clears away at most this many expired rows, so a long pause causes no long stall.
+PRUNED_PER_ENTRY = 4
+
+
+class Record(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A run's outcome as the log keeps it.
+
+    A new format appends fields. So old records stay readable, and a newer one is refused.
+    """
+
+    time: float
+    result: bytes
+    writes: list[Write]
+    events: list[Event]
+    ticket: Ticket | None = None
+    key: tuple[str, str, str] | None = None  # caller, idempotency key, digest
+    failure: Failure | None = None
+
+    def answer(self, index: int) -> Answer:
+        return Answer(index, self.result, self.events, self.failure)
+
+
+unpack_record = msgpack.Decoder(Record).decode
+
+Records = Sequence[tuple[int, Record]]
+
+
+def apply(
+    db: sqlite3.Connection, first: int, entries: Sequence[Entry], settings: "Settings"
+) -> None:
+    """Apply committed entries, inside the caller's transaction."""
+    numbered = enumerate(entries, first)
+    if records := [(index, unpack_record(e.data)) for index, e in numbered if e.kind == DATA]:
+        _write_state(db, records)
+        _append_events(db, records, settings.event_ring)
+        _keep_keyed(db, records, settings)
+        _keep_tickets(db, records, settings)
+    db.execute("UPDATE meta SET applied = ?", (first + len(entries) - 1,))
+
+
+def _write_state(db: sqlite3.Connection, records: Records) -> None:
+    last = {(space, key): value for _, record in records for space, key, value in record.writes}
+    db.executemany(
+        "INSERT INTO state VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+        [(*row, value) for row, value in last.items() if value is not None],
+    )
+    if deleted := [row for row, value in last.items() if value is None]:
+        db.executemany("DELETE FROM state WHERE space = ? AND key = ?", deleted)
+
+
+def _append_events(db: sqlite3.Connection, records: Records, capacity: int) -> None:
+    rows = [
+        (position(index, seq), pack(event))
+        for index, record in records
+        for seq, event in enumerate(record.events)
+    ]
+    if not rows:
+        return
+    db.executemany("INSERT INTO ring VALUES (?, ?)", rows)
+    size, dropped = db.execute(
+        "SELECT ring_size + ?, ring_dropped FROM meta", (len(rows),)
+    ).fetchone()
+    if size > capacity:
+        (dropped,) = db.execute(
+            "SELECT position FROM ring ORDER BY position LIMIT 1 OFFSET ?", (size - capacity - 1,)
+        ).fetchone()
+        db.execute("DELETE FROM ring WHERE position <= ?", (dropped,))
+    db.execute("UPDATE meta SET ring_size = ?, ring_dropped = ?", (min(size, capacity), dropped))
+
+
+def _keep_keyed(db: sqlite3.Connection, records: Records, settings: "Settings") -> None:
+    if rows := [(*r.key, r.time, pack(r.answer(index))) for index, r in records if r.key]:
+        db.executemany("REPLACE INTO keyed VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+    db.execute(
+        """DELETE FROM keyed WHERE seq IN (SELECT seq FROM keyed ORDER BY seq LIMIT ?)
+           AND (time < ? OR seq <= (SELECT max(seq) FROM keyed) - ?)""",
+        (
+            PRUNED_PER_ENTRY * len(rows) or PRUNED_PER_ENTRY,
+            records[-1][1].time - settings.idempotency_seconds,
+            settings.idempotency_keys,
+        ),
+    )
+
+
+def _keep_tickets(db: sqlite3.Connection, records: Records, settings: "Settings") -> None:
+    now = records[-1][1].time
+    floors: dict[str, int] = {}
+    rows = []
+    for index, record in records:
+        if ticket := record.ticket:
+            floors[ticket.sender] = max(ticket.floor, floors.get(ticket.sender, 0))
+            rows.append((ticket.sender, ticket.number, pack(record.answer(index))))
+    db.executemany("REPLACE INTO tickets VALUES (?, ?, ?)", rows)
+    db.executemany(
+        """INSERT INTO senders VALUES (?, ?, ?)
+           ON CONFLICT DO UPDATE SET floor = max(floor, excluded.floor), time = excluded.time""",
+        [(sender, floor, now) for sender, floor in floors.items()],
+    )
+    db.executemany("DELETE FROM tickets WHERE sender = ? AND number < ?", floors.items())
+    db.execute(
+        "DELETE FROM senders WHERE sender IN (SELECT sender FROM senders WHERE time < ? LIMIT ?)",
+        (now - settings.ticket_seconds, PRUNED_PER_ENTRY * len(records)),
+    )

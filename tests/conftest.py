@@ -1,0 +1,16 @@
+import pytest
+
+from shoal import sandbox
+from tests.harness import Cluster
+
+
+@pytest.fixture(scope="session", autouse=True)
+def runtime():
+    sandbox.prepare()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """Three nodes with default settings. Tests share it, so none may harm it."""
+    with Cluster(tmp_path_factory.mktemp("cluster") / "data") as running:
+        yield running
