@@ -1,0 +1,62 @@
+"""The cluster's answers, laid out for people."""
+
+from datetime import datetime
+
+from shoal.cli import output
+from shoal.client.wire import Event, Json
+
+
+def event(event: Event) -> None:
+    data = "" if event["data"] is None else f"  {output.readable(event['data'])}"
+    output.line(f"{event['index']}:{event['seq']}  {output.one_line(event['kind'])}{data}")
+
+
+def apps(records: list[Json]) -> None:
+    if not records:
+        output.line("No apps yet. Deploy one with: shoal deploy PATH")
+        return
+    output.table(
+        ["APP", "OWNER", "ACCESS", "REPLICAS", "BUNDLE"],
+        (
+            [
+                app["name"],
+                app["owner"],
+                app["access"],
+                " ".join(app["replicas"]),
+                app["bundle"][:12],
+            ]
+            for app in records
+        ),
+    )
+
+
+def status(status: Json) -> None:
+    output.table(
+        ["NODE", "URL", "STATE", "PID"],
+        (
+            [node["node"], node["url"], "up" if node["alive"] else "down", node["pid"]]
+            for node in status["nodes"]
+        ),
+    )
+    pid = status["coordinator"]["pid"]
+    output.line(f"\nThe coordinator is {f'up, with pid {pid}' if pid else 'down'}.\n")
+    groups = [{"app": "(directory)", **status["directory"]}, *status["apps"]]
+    replicas = [{**group, **replica} for group in groups for replica in group["replicas"]]
+    fields = ["app", "node", "role", "term", "commitIndex", "appliedIndex", "pid"]
+    output.table(
+        ["APP", "NODE", "ROLE", "TERM", "COMMITTED", "APPLIED", "PID"],
+        ([replica[field] for field in fields] for replica in replicas),
+    )
+    for group in groups:
+        if group["leader"] is None:
+            output.line(f"{group['app']} has no leader.")
+    for replica in replicas:
+        if replica["problem"]:
+            output.line(f"{replica['app']} on {replica['node']}: {replica['problem']}")
+
+
+def logs(lines: list[Json]) -> None:
+    for line in lines:
+        time = datetime.fromtimestamp(line["time"])
+        for text in line["text"].removesuffix("\n").split("\n"):
+            output.line(f"{time:%Y-%m-%d %H:%M:%S}  {line['node']}  {line['method']}  {text}")

@@ -1,0 +1,25 @@
+"""The Python client. Its logic is async, and `Client` runs that on a thread of its own."""
+
+from shoal.client.app import AsyncApp
+from shoal.client.blocking import App, Client, Stream, connect
+from shoal.client.cluster import AsyncClient
+from shoal.client.streams import AsyncStream, EventGap
+from shoal.client.wire import Answer, Event, Present
+from shoal.errors import ShoalError
+from shoal.sdk import AppError
+
+__all__ = [
+    "Answer",
+    "App",
+    "AppError",
+    "AsyncApp",
+    "AsyncClient",
+    "AsyncStream",
+    "Client",
+    "Event",
+    "EventGap",
+    "Present",
+    "ShoalError",
+    "Stream",
+    "connect",
+]

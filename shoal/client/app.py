@@ -1,0 +1,169 @@
+"""One app, as the async client reaches it."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeVar, cast
+from urllib.parse import urlencode
+
+from shoal.client.nodes import Request
+from shoal.client.session import Seen, Sessions
+from shoal.client.streams import AsyncStream, Roster, frames
+from shoal.client.wire import Answer, Event, Json, Present
+from shoal.errors import ShoalError
+from shoal.names import account_name
+
+Consistency = Literal["strong", "stale"]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class AsyncApp:
+    name: str
+    _sessions: Sessions = field(repr=False)
+    idempotency_key: str | None = None
+    consistency: Consistency | None = None
+    min_index: int | None = None
+
+    def options(
+        self,
+        *,
+        idempotency_key: str | None = None,
+        consistency: Consistency | None = None,
+        min_index: int | None = None,
+    ) -> Self:
+        """The same app, with a key for its calls, or with terms for its views."""
+        return replace(
+            self,
+            idempotency_key=self.idempotency_key if idempotency_key is None else idempotency_key,
+            consistency=self.consistency if consistency is None else consistency,
+            min_index=self.min_index if min_index is None else min_index,
+        )
+
+    async def call(self, method: str, /, **args: object) -> Any:
+        """Run a method once, and give its result. Calls made at the same time have no order."""
+        return (await self._call(method, args, alone=False))["result"]
+
+    async def intent(self, method: str, /, **args: object) -> Answer:
+        """As `call`, but gives the whole answer: index, result, events and receipt."""
+        return await self._call(method, args, alone=True)
+
+    async def view(self, method: str, /, **args: object) -> Any:
+        """Run a method without keeping its changes, and give its result."""
+        return (await self.observe(method, **args))["result"]
+
+    async def observe(self, method: str, /, **args: object) -> Answer:
+        """As `view`, but gives the whole answer: index, result and receipt."""
+        seen = self._seen
+        if self.consistency != "stale" or seen.index <= (self.min_index or 0):
+            return await self._view(method, args, self.consistency, self.min_index)
+        try:
+            return await self._view(method, args, "stale", seen.index)
+        except ShoalError as error:
+            if error.code != "NOT_CAUGHT_UP":
+                raise
+        # Someone may have deleted the app and made it again, and then its indexes began anew.
+        with seen.recount():
+            return await self._view(method, args, "strong", self.min_index)
+
+    def events(
+        self, start: int | None = None, *, after: str | None = None, kind: str | Iterable[str] = ()
+    ) -> AsyncStream[Event]:
+        """The events from entry `start` on, or those after the one at "index:seq", or from now."""
+        query = [("kind", each) for each in ([kind] if isinstance(kind, str) else kind)]
+        if start is not None:
+            query.append(("from", str(start)))
+
+        def noted(event: Json) -> Event:
+            self._seen.note(event["index"])
+            return cast(Event, event)
+
+        headers = {"last-event-id": after} if after else {}
+        return self._stream(f"events?{urlencode(query)}", headers, noted)
+
+    async def announce(self, state: object = None) -> float:
+        """Say that this account is present. Gives the seconds for which that holds."""
+        session = self._sessions.current()
+        request = Request("POST", f"{self._path}/presence", session.encoder.body(state=state))
+        return float((await session.retries.send(request, "set"))["seconds"])
+
+    async def present(self) -> list[Present]:
+        """Who is present now."""
+        return list((await self._get("/presence"))["present"])
+
+    def presence(self) -> AsyncStream[list[Present]]:
+        """The whole list of who is present: now, and again whenever it changes."""
+        return self._stream("presence/stream", {}, Roster().after)
+
+    async def record(self) -> Json:
+        return await self._get("")
+
+    async def abi(self) -> Json:
+        return await self._get("/abi")
+
+    async def storage(self) -> Json:
+        return await self._get("/storage")
+
+    async def logs(self) -> list[Json]:
+        """What the app has printed or logged lately, oldest first."""
+        return list((await self._get("/logs"))["lines"])
+
+    async def delete(self) -> None:
+        """Delete the app and all its data."""
+        await self._sessions.current().change(Request("DELETE", self._path), "once")
+        self._sessions.seen.pop(self.name, None)
+
+    async def add_member(self, account: str) -> None:
+        await self._change_member("PUT", account)
+
+    async def remove_member(self, account: str) -> None:
+        await self._change_member("DELETE", account)
+
+    @property
+    def _path(self) -> str:
+        return f"/apps/{self.name}"
+
+    @property
+    def _seen(self) -> Seen:
+        return self._sessions.seen[self.name]
+
+    async def _get(self, route: str) -> Json:
+        answer: Json = await self._sessions.current().get(self._path + route)
+        return answer
+
+    async def _call(self, method: str, args: Json, *, alone: bool) -> Answer:
+        session, seen = self._sessions.current(), self._seen
+        text = session.encoder.body(method=method, args=args, idempotencyKey=self.idempotency_key)
+        # A stream that was asked for before this call must get its events.
+        if opening := session.opening.get(self.name):
+            await asyncio.wait(opening)
+        calls = session.calls(self.name)
+        answer: Answer = await (calls.alone(text) if alone else calls.together(text))
+        seen.note(answer["index"])
+        return answer
+
+    async def _view(
+        self, method: str, args: Json, consistency: Consistency | None, min_index: int | None
+    ) -> Answer:
+        session, seen = self._sessions.current(), self._seen
+        body = session.encoder.body(
+            method=method, args=args, consistency=consistency, minIndex=min_index
+        )
+        answer: Answer = await session.retries.send(Request("POST", f"{self._path}/views", body))
+        seen.note(answer["index"])
+        return answer
+
+    def _stream(
+        self, route: str, headers: dict[str, str], item: Callable[[Json], T]
+    ) -> AsyncStream[T]:
+        session = self._sessions.current()
+        request = Request("GET", f"{self._path}/{route}", headers=headers, stream=True)
+        stream = AsyncStream(frames(session.retries, request), item)
+        session.opening[self.name].add(stream.opening)
+        stream.opening.add_done_callback(session.opening[self.name].discard)
+        return stream
+
+    async def _change_member(self, verb: str, account: str) -> None:
+        request = Request(verb, f"{self._path}/members/{account_name(account)}")
+        await self._sessions.current().retries.send(request, "set")

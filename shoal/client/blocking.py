@@ -1,0 +1,181 @@
+"""The client for code that isn't async. It waits for the async one, which runs on another thread.
+
+So threads share batches, and it also works where an event loop is running already, as in Jupyter.
+"""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from shoal.client.app import AsyncApp, Consistency
+from shoal.client.cluster import ATTEMPT_SECONDS, RETRY_SECONDS, AsyncClient
+from shoal.client.credentials import StrPath
+from shoal.client.streams import AsyncStream
+from shoal.client.wire import Event, Present
+
+A = TypeVar("A")
+T = TypeVar("T")
+P = ParamSpec("P")
+
+# By process, since a thread doesn't survive a fork.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    if (pid := os.getpid()) not in _loops:
+        new = asyncio.new_event_loop()
+        if _loops.setdefault(pid, new) is new:
+            threading.Thread(target=new.run_forever, name="shoal-client", daemon=True).start()
+        else:
+            new.close()
+    return _loops[pid]
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C, nothing should go on retrying
+
+
+class _Twin(Generic[A]):
+    _twin: A
+
+
+def _blocking(
+    method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[_Twin[A], P], T]:
+    @functools.wraps(method)
+    def wait(self: _Twin[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _wait(method(self._twin, *args, **kwargs))
+
+    return wait
+
+
+class Stream(Generic[T]):
+    """An iterator that is subscribed from the start. Any thread may close it."""
+
+    def __init__(self, make: Callable[[], AsyncStream[T]]) -> None:
+        async def subscribe() -> AsyncStream[T]:
+            return await make()
+
+        self._twin = _wait(subscribe())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        if not (self._twin.ready or _wait(self._twin.wait())):
+            raise StopIteration
+        return self._twin.take()
+
+    def close(self) -> None:
+        _wait(self._twin.close())
+
+
+class App(_Twin[AsyncApp]):
+    def __init__(self, twin: AsyncApp) -> None:
+        self._twin = twin
+        self.name = twin.name
+
+    def __repr__(self) -> str:
+        return f"<shoal app {self.name}>"
+
+    def options(
+        self,
+        *,
+        idempotency_key: str | None = None,
+        consistency: Consistency | None = None,
+        min_index: int | None = None,
+    ) -> "App":
+        """The same app, with a key for its calls, or with terms for its views."""
+        return App(
+            self._twin.options(
+                idempotency_key=idempotency_key, consistency=consistency, min_index=min_index
+            )
+        )
+
+    def events(
+        self, start: int | None = None, *, after: str | None = None, kind: str | Iterable[str] = ()
+    ) -> Stream[Event]:
+        """The events from entry `start` on, or those after the one at "index:seq", or from now."""
+        return Stream(lambda: self._twin.events(start, after=after, kind=kind))
+
+    def presence(self) -> Stream[list[Present]]:
+        """The whole list of who is present: now, and again whenever it changes."""
+        return Stream(self._twin.presence)
+
+    call = _blocking(AsyncApp.call)
+    intent = _blocking(AsyncApp.intent)
+    view = _blocking(AsyncApp.view)
+    observe = _blocking(AsyncApp.observe)
+    announce = _blocking(AsyncApp.announce)
+    present = _blocking(AsyncApp.present)
+    record = _blocking(AsyncApp.record)
+    abi = _blocking(AsyncApp.abi)
+    storage = _blocking(AsyncApp.storage)
+    logs = _blocking(AsyncApp.logs)
+    delete = _blocking(AsyncApp.delete)
+    add_member = _blocking(AsyncApp.add_member)
+    remove_member = _blocking(AsyncApp.remove_member)
+
+
+class Client(_Twin[AsyncClient]):
+    """A cluster: the one at `url`, or the one whose data folder is `data`.
+
+    With neither, it is found through SHOAL_URL, or SHOAL_DATA, or the nearest `.shoal` folder.
+    No attempt at a request starts more than `retry_seconds` after the first, and a node that is
+    silent for `attempt_seconds` is left for the next one.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        ops_key: str | None = None,
+        data: StrPath | None = None,
+        retry_seconds: float = RETRY_SECONDS,
+        attempt_seconds: float = ATTEMPT_SECONDS,
+    ) -> None:
+        self._twin = AsyncClient(
+            url,
+            key,
+            ops_key=ops_key,
+            data=data,
+            retry_seconds=retry_seconds,
+            attempt_seconds=attempt_seconds,
+        )
+        self.url = self._twin.url
+
+    def __repr__(self) -> str:
+        return f"<shoal client of {self.url}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def app(self, name: str) -> App:
+        return App(self._twin.app(name))
+
+    close = _blocking(AsyncClient.close)
+    apps = _blocking(AsyncClient.apps)
+    deploy = _blocking(AsyncClient.deploy)
+    account = _blocking(AsyncClient.account)
+    status = _blocking(AsyncClient.status)
+    create_account = _blocking(AsyncClient.create_account)
+
+
+connect = Client

@@ -1,0 +1,100 @@
+"""A cluster, as the async client reaches it."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from shoal.client import credentials
+from shoal.client.app import AsyncApp
+from shoal.client.credentials import StrPath
+from shoal.client.nodes import Request
+from shoal.client.session import Sessions
+from shoal.client.wire import Json
+from shoal.names import app_name
+
+RETRY_SECONDS = 30.0
+# A node that is running answers within five seconds.
+ATTEMPT_SECONDS = 7.0
+DEPLOY_S = 30
+
+
+class AsyncClient:
+    """Takes the arguments of `connect`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        ops_key: str | None = None,
+        data: StrPath | None = None,
+        retry_seconds: float = RETRY_SECONDS,
+        attempt_seconds: float = ATTEMPT_SECONDS,
+    ) -> None:
+        found = credentials.find(url, key, ops_key, data)
+        self.url = found.url
+        self._sessions = Sessions(found, retry_seconds, attempt_seconds)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the connections and end the streams."""
+        await self._sessions.close()
+
+    def app(self, name: str) -> AsyncApp:
+        return AsyncApp(app_name(name), self._sessions)
+
+    async def apps(self) -> list[Json]:
+        """The record of each app that this account reaches."""
+        return list((await self._sessions.current().get("/apps"))["apps"])
+
+    async def deploy(
+        self,
+        path: StrPath,
+        name: str | None = None,
+        args: Mapping[str, object] | None = None,
+        replicas: int | None = None,
+        access: str | None = None,
+    ) -> Json:
+        """Make an app of a .py file, a folder, a .zip or a .wasm, and give its record."""
+        from shoal.bundles import pack  # zipfile is slow to load, and only this needs it
+
+        source, session = Path(path), self._sessions.current()
+        bundle = await asyncio.to_thread(pack, source)
+        if name is None:
+            name = source.resolve().name if source.is_dir() else source.stem
+        name = app_name(name)
+        binary = {"content-type": "application/octet-stream"}
+        upload = Request("POST", "/bundles", bundle, binary, extra_s=DEPLOY_S)
+        body = session.encoder.body(
+            name=name,
+            bundle=(await session.change(upload, "set"))["bundle"],
+            args=args and dict(args),
+            replicas=replicas,
+            access=access,
+        )
+        create = Request("POST", "/apps", body, extra_s=DEPLOY_S)
+        record: Json = await session.retries.send(create, "once")
+        self._sessions.seen.pop(name, None)
+        return record
+
+    async def account(self) -> str:
+        """The name of the account whose key this client has."""
+        return str((await self._sessions.current().get("/account"))["account"])
+
+    async def status(self) -> Json:
+        """The nodes, and the replicas of every app. It needs the ops key."""
+        status: Json = await self._sessions.current().get("/ops/status")
+        return status
+
+    async def create_account(self, name: str) -> Json:
+        """A new `{account, key}`. It needs the ops key, and the new key can't be had again."""
+        session = self._sessions.current()
+        request = Request("POST", "/ops/accounts", session.encoder.body(name=name))
+        created: Json = await session.change(request, "once")
+        return created

@@ -1,0 +1,161 @@
+"""A cluster's nodes, and one attempt at a request to the one in use."""
+
+import asyncio
+import contextlib
+import ipaddress
+import ssl
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from shoal import values
+from shoal.client.credentials import Credentials
+from shoal.client.wire import failure_in
+from shoal.errors import Failure, ShoalError
+
+# httpx's pool spends time on every connection for every request, so more would be slower.
+REQUESTS_AT_ONCE = 16
+CONNECT_S = 3
+# A node sends a comment at least every ten seconds.
+STREAM_SILENCE_S = 15
+LEARN_S = 1
+LEARN_AGAIN_S = 10
+
+
+@dataclass(slots=True)
+class Request:
+    verb: str
+    path: str
+    body: bytes | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    stream: bool = False  # its answer is the open response, and not the JSON in it
+    extra_s: float = 0  # how much longer than a call it may take
+
+
+@dataclass(slots=True)
+class Miss(Exception):
+    """An attempt that failed."""
+
+    failure: Failure
+    connected: bool = True
+    retry_after_s: float = 0
+
+
+class Nodes:
+    def __init__(self, credentials: Credentials, attempt_s: float) -> None:
+        self.urls = list(dict.fromkeys([credentials.url, *credentials.nodes]))
+        self._current = credentials.url
+        self._credentials, self._attempt_s = credentials, attempt_s
+        self._learn_at = 0.0 if credentials.key and not credentials.nodes else float("inf")
+        self._learning = asyncio.Lock()
+        self._slots = asyncio.Semaphore(REQUESTS_AT_ONCE)
+        first = httpx.URL(credentials.url)
+        secure = any(httpx.URL(url).scheme == "https" for url in self.urls)
+        self._http = httpx.AsyncClient(
+            # Loading the authorities is slow. A context without them trusts nobody.
+            verify=secure or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=not _is_loopback(first.host),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+        )
+
+    @property
+    def closed(self) -> bool:
+        return self._http.is_closed
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def attempt(self, request: Request) -> Any:
+        """The answer of the node in use. If that node can't serve, the next one takes its place."""
+        if self._learn_at < time.monotonic():
+            await self._learn()
+        async with self._slots:
+            url = self._current
+            try:
+                return await self._ask(url, request, self._attempt_s + request.extra_s)
+            except Miss as miss:
+                if url == self._current and miss.failure.error().status in (429, 500, 503):
+                    self._current = self.urls[(self.urls.index(url) + 1) % len(self.urls)]
+                raise
+
+    async def _learn(self) -> None:
+        async with self._learning:
+            if self._learn_at > time.monotonic():
+                return
+            try:
+                answer = await self._ask(self._current, Request("GET", "/nodes"), LEARN_S)
+            except Miss as miss:
+                self._learn_at = time.monotonic() + (LEARN_AGAIN_S if miss.connected else 0)
+                return
+            self._learn_at = float("inf")
+            # Behind a proxy or a tunnel, the nodes' own addresses may lead somewhere else.
+            if self._current in answer.get("nodes", ()):
+                self.urls = answer["nodes"]
+
+    async def _ask(self, url: str, request: Request, wait_s: float) -> Any:
+        if self.closed:
+            raise Miss(Failure("UNAVAILABLE", "the client was closed"), connected=False)
+        read_s = max(wait_s, STREAM_SILENCE_S) if request.stream else wait_s
+        built = self._http.build_request(
+            request.verb,
+            url + request.path,
+            content=request.body,
+            headers=self._headers(request),
+            timeout=httpx.Timeout(read_s, connect=min(CONNECT_S, wait_s / 2)),
+        )
+        try:
+            async with asyncio.timeout(wait_s if request.stream else None):
+                response = await self._http.send(built, stream=request.stream)
+                if request.stream and response.is_success:
+                    return response
+                await response.aread()
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            reason = (
+                f" ({error})" if isinstance(error, httpx.ProxyError) or "SSL" in str(error) else ""
+            )
+            problem = f"can't connect to {url}{reason}"
+            raise Miss(Failure("UNAVAILABLE", problem), connected=False) from None
+        except (httpx.TimeoutException, TimeoutError):
+            raise Miss(Failure("TIMEOUT", f"{url} gave no answer in {wait_s:g} s")) from None
+        except httpx.RequestError:
+            raise Miss(Failure("TIMEOUT", f"the connection to {url} broke")) from None
+        return _answer(url, response)
+
+    def _headers(self, request: Request) -> dict[str, str]:
+        headers = {"content-type": "application/json"} if request.body else {}
+        if request.path.startswith("/ops/"):
+            key, missing = self._credentials.ops_key, "this needs the ops key: set SHOAL_OPS_KEY"
+        else:
+            key, missing = self._credentials.key, "this needs an account's key: set SHOAL_KEY"
+        if key:
+            headers["authorization"] = f"Bearer {key}"
+        elif request.path != "/healthz":
+            raise ShoalError("UNAUTHENTICATED", missing)
+        return headers | request.headers
+
+
+def _answer(url: str, response: httpx.Response) -> Any:
+    if response.status_code == 204:
+        return None
+    # What isn't shoal's JSON comes from a proxy, which may have passed the request on.
+    code = {429: "OVERLOADED"}.get(response.status_code, "BAD_REQUEST")
+    failure = Failure(
+        "INTERNAL" if response.is_server_error else code,
+        f"{url} answered with status {response.status_code}, but not as a shoal node does",
+    )
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        answer = values.decode(response.content)
+        if response.is_success and isinstance(answer, dict):
+            return answer
+        failure = failure_in(answer)
+    retry_after = response.headers.get("retry-after", "")
+    raise Miss(failure, retry_after_s=int(retry_after) if retry_after.isdecimal() else 0)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
