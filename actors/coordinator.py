@@ -14,7 +14,6 @@ import ray
 
 from shoal.actors.network import COORDINATOR, RayNetwork
 from shoal.actors.replica import LASTING, start_replica
-from shoal.actors.spares import keep_spares
 from shoal.directory import DIRECTORY
 from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
@@ -36,11 +35,9 @@ class Coordinator:
         self._directory = Directory(self._network, list(self._nodes), None, settings)
         self._watches: dict[str, Watch] = {}
         self._ending: set[str] = set()
-        self._started = asyncio.Event()
         self._tasks = Tasks()
         self._watch(DIRECTORY, "the directory", list(self._nodes), founding=False)
         self._tasks.start(self._follow_directory())
-        self._tasks.start(keep_spares(self._started))
 
     async def pid(self) -> int:
         return os.getpid()
@@ -74,7 +71,6 @@ class Coordinator:
         return Counter(watch.leader for watch in self._watches.values() if watch.leader)
 
     async def _start(self, group: str, app: str, node: str) -> Any:
-        self._started.set()
         return await asyncio.to_thread(start_replica, group, app, self._nodes[node], self._settings)
 
     async def _erase(self, app: Deployment) -> None:

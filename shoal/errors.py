@@ -17,7 +17,7 @@ STATUS = {
         413: "TOO_LARGE",
         422: "INVALID_ARGS APP_ERROR SEARCH_REFUSED BAD_RESULT TRAP INIT_FAILED",
         429: "TOO_MANY_STREAMS OVERLOADED",
-        500: "INTERNAL",
+        500: "LOOP SAFETY INTERNAL",
         503: "NOT_CAUGHT_UP UNAVAILABLE TIMEOUT",
     }.items()
     for code in codes.split()

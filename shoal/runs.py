@@ -1,6 +1,7 @@
 """What goes into a run of a method, and what comes out. Every `bytes` here is UTF-8 JSON."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -10,11 +11,77 @@ from shoal.errors import Failure
 Write = tuple[str, str, bytes | None]
 
 
+class CallAsk(msgspec.Struct):
+    id: str  # the same in every attempt that asks the same thing, and unique within one
+    endpoint: str  # "store.orders.approve", or ".walk" for the app's own method
+    args: bytes
+
+
+class FetchAsk(msgspec.Struct):
+    """Its result is `{status, headers, body}`, with the body in base64."""
+
+    id: str
+    url: str
+    method: str
+    headers: dict[str, str]
+    body: bytes  # any bytes
+    timeout_s: float | None
+
+
+class LockAsk(msgspec.Struct):
+    id: str
+    name: str
+    ttl_s: float
+
+
+class MayReadAsk(msgspec.Struct):
+    """Whether a read-only run may hand a task to this endpoint. If not, it fails with SAFETY."""
+
+    id: str
+    endpoint: str
+
+
+Ask = CallAsk | FetchAsk | LockAsk | MayReadAsk
+
+
+class Step(msgspec.Struct):
+    """The recorded answer to an ask."""
+
+    id: str
+    result: bytes = b"null"
+    failure: Failure | None = None
+    wrote: bool = False  # it had an effect, or may have had: no later attempt may leave it out
+
+
 class Run(msgspec.Struct):
     method: str
     args: bytes
     caller: str | None = None
     role: str | None = None
+    trail: tuple[str, ...] = ()  # with this run's own hop
+    key: Callable[[], str] = str  # gives `ctx.idempotency_key`
+    may_search: bool = True  # False in a chain that was not read-only from its start
+    # An event's delivery tests the receiver's condition, and does nothing if that is false.
+    # With "test" the method never runs, and the result says whether it would have.
+    delivery: Literal["run", "test"] | None = None
+    # The same in every attempt of a run that may be replayed.
+    now: float | None = None
+    seed: str | None = None
+    steps: list[Step] = []
+
+
+class Task(msgspec.Struct):
+    """A call to make once the run has committed. A delay has an `id` and an interval."""
+
+    endpoint: str
+    args: bytes
+    on_success: str | None = None  # endpoints
+    on_failure: str | None = None
+    retry_s: list[float] | None = None
+    id: str | None = None
+    interval_s: float = 0
+    overdue_s: float | None = None
+    unchained: bool = False
 
 
 class Event(msgspec.Struct, array_like=True):
@@ -24,13 +91,18 @@ class Event(msgspec.Struct, array_like=True):
 
 
 class Outcome(msgspec.Struct):
-    """A run's result with its changes, or its failure with none."""
+    """A run's result with its changes, or its failure with none, or what it waits for."""
 
     result: bytes = b"null"
     writes: list[Write] = []
     events: list[Event] = []
     failure: Failure | None = None
     log: list[str] = []  # prints and tracebacks, for the app's owner only
+    tasks: list[Task] = []
+    cancels: list[str] = []  # ids of delays that earlier runs made
+    narrowed: list[tuple[str, str, str]] = []  # each narrower event, with its collection and key
+    asks: list[Ask] = []  # if there are any, the attempt was abandoned and left nothing else
+    strayed: bool = False  # the abandoned attempt had not used every step that wrote
 
 
 class Query(msgspec.Struct):

@@ -4,6 +4,11 @@ from shoal import sandbox
 from tests.harness import Cluster
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that start a cluster of their own go first, so that only one runs at a time."""
+    items.sort(key=lambda item: "cluster" in item.fixturenames)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def runtime():
     sandbox.prepare()

@@ -11,7 +11,6 @@ import ray
 
 from shoal.actors.coordinator import start_coordinator
 from shoal.actors.network import NAMESPACE
-from shoal.actors.spares import SPARES
 from shoal.launch.processes import end_session
 from shoal.serve.gateway import start_gateways
 
@@ -29,7 +28,8 @@ def main() -> None:
     ray.init(
         "local",
         namespace=NAMESPACE,
-        num_cpus=SPARES,  # actors ask for none, and Ray keeps this many idle workers
+        # Actors ask for none, but Ray starts this many workers at once, and all will be needed.
+        num_cpus=3 * len(nodes) + 2,
         num_gpus=0,
         include_dashboard=False,
         object_store_memory=OBJECT_STORE_BYTES,
