@@ -1,10 +1,10 @@
 """The `shoal` command."""
 
 import io
+import os
 import sys
 
 from shoal.cli import output
-from shoal.errors import ShoalError
 
 INTERRUPTED = 130
 
@@ -14,26 +14,35 @@ def main() -> None:
         sys.exit(_run())
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
 
 
 def _run() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # httpx would load its own command line, which takes a fifth of the time of ours.
+    # httpx would load its own command line, with rich and pygments.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     # These are slow to load, and Ctrl-C must be quiet meanwhile too.
-    import typer
+    import click
 
     from shoal.cli.commands import commands
-    from shoal.sdk import AppError
+    from shoal.client import AppError, ShoalError
 
     try:
-        return commands(sys.argv[1:] or ["--help"], "shoal", standalone_mode=False) or 0
+        with commands.make_context("shoal", sys.argv[1:] or ["--help"]) as context:
+            commands.invoke(context)
     except (ShoalError, AppError) as error:
         output.error(str(error))
         return 1
-    except typer.TyperException as error:
-        output.error(f"{error.format_message()} (see shoal --help)")
-        return 2
-    except typer.Abort:
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "shoal"
+        output.error(f"{error.format_message()} (see {command} --help)")
+        return error.exit_code
+    except click.exceptions.Exit as end:
+        return end.exit_code
+    except click.Abort:
         return 1
+    return 0

@@ -1,7 +1,7 @@
 """A method's arguments, as they are typed: one JSON object, or `name=value` and `name:=json`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from shoal import values
@@ -14,7 +14,7 @@ IsText = Callable[[str, str], bool]  # of a parameter's name and what was typed 
 MAX_NESTING = 256
 
 
-def parse(words: list[str], is_text: IsText) -> dict[str, Any]:
+def parse(words: Sequence[str], is_text: IsText) -> dict[str, Any]:
     """`is_text` is asked only about a value that also reads as JSON, such as 5 or true."""
     if len(words) == 1 and words[0].lstrip().startswith("{"):
         return dict(_json("args", words[0]))

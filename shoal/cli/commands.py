@@ -1,13 +1,14 @@
 """Each command: what it takes, and what it asks of the client."""
 
 import sys
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import argument, option
 
 from shoal.cli import arguments, output, reports
 from shoal.client import Answer, App, Client, EventGap
@@ -15,112 +16,130 @@ from shoal.client import Answer, App, Client, EventGap
 # Someone is waiting. This is still long enough to pass one silent node, or an election.
 RETRY_SECONDS = 10
 
-commands = typer.Typer(
-    help="Stateful Python apps, sandboxed in WebAssembly and replicated on Ray.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+PATH = click.Path(path_type=Path)
+NUMBER = click.IntRange(min=0)
+ARGS = "ARGS are name=value and name:=json pairs, or one JSON object."
 
-Name = Annotated[str, Argument(metavar="APP", help="The app's name.")]
-Method = Annotated[str, Argument(metavar="METHOD", help="The method's name.")]
-Words = Annotated[
-    list[str] | None,
-    Argument(metavar="ARGS", help="name=value and name:=json pairs, or one JSON object."),
-]
-Data = Annotated[
-    Path | None,
-    Option(help="The cluster's data folder. Without it: SHOAL_URL, SHOAL_DATA, or .shoal."),
-]
-AsJson = Annotated[bool, Option("--json", help="Print the whole answer as one line of JSON.")]
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+def commands() -> None:
+    """Stateful Python apps, sandboxed in WebAssembly and replicated on Ray."""
+
+
+def _of_a_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    data = option("--data", type=PATH, help="The cluster's data folder, if not the nearest .shoal.")
+    as_json = option("--json", "as_json", is_flag=True, help="Print whole answers, as JSON lines.")
+    return data(as_json(command))
 
 
 @commands.command()
-def up(
-    paths: Annotated[list[Path] | None, Argument(metavar="PATH", help="Apps to deploy.")] = None,
-    data: Annotated[
-        Path, Option(envvar="SHOAL_DATA", help="Where the cluster keeps everything.")
-    ] = Path(".shoal"),
-    port: Annotated[int, Option(min=1, max=65535, help="The first node's port.")] = 8400,
-    nodes: Annotated[int | None, Option(help="How many nodes. A new cluster gets 3.")] = None,
-) -> None:
-    """Run a cluster on this machine, until Ctrl-C."""
+@argument("paths", metavar="[PATH]...", type=PATH, nargs=-1)
+@option(
+    "--data",
+    type=PATH,
+    default=".shoal",
+    envvar="SHOAL_DATA",
+    show_default=True,
+    help="Where the cluster keeps everything.",
+)
+@option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=8400,
+    show_default=True,
+    help="The first node's port.",
+)
+@option("--nodes", type=int, help="How many nodes. A new cluster gets 3.")
+def up(paths: Sequence[Path], data: Path, port: int, nodes: int | None) -> None:
+    """Run a cluster here until Ctrl-C, and deploy each PATH."""
     from shoal import launch  # it loads Ray
 
-    launch.up(paths or [], data, port, nodes)
+    launch.up(list(paths), data, port, nodes)
 
 
-@commands.command()
+@commands.command(epilog="ARGS go to the app's init: name=text and name:=json, or one JSON object.")
+@argument("path", type=PATH)
+@argument("args", nargs=-1)
+@option("--name", help="By default, the file's or the folder's name.")
+@option("--replicas", type=int, help="By default 3, or every node if there are fewer.")
+@option("--access", help="Who reaches the app. By default, members.")
+@_of_a_cluster
 def deploy(
-    path: Annotated[
-        Path, Argument(metavar="PATH", help="A .py file, a folder with app.py, a .zip or a .wasm.")
-    ],
-    words: Words = None,
-    name: Annotated[str | None, Option(help="By default, the file's or folder's name.")] = None,
-    replicas: Annotated[int | None, Option(help="By default 3, or every node if fewer.")] = None,
-    access: Annotated[str | None, Option(help="Who reaches it. By default, members.")] = None,
-    data: Data = None,
-    as_json: AsJson = False,
+    path: Path,
+    args: Sequence[str],
+    name: str | None,
+    replicas: int | None,
+    access: str | None,
+    data: Path | None,
+    as_json: bool,
 ) -> None:
-    """Make a new app. ARGS go to its init: use name:=json for what isn't text."""
-    args = arguments.parse(words or [], is_text=lambda *_: True)  # there is no ABI to ask yet
-    with _connect(data) as client:
-        record = client.deploy(path, name, args, replicas, access)
+    """Make an app of a .py file, a folder, a .zip or a .wasm."""
+    given = arguments.parse(args, is_text=lambda *_: True)  # there is no ABI to ask yet
+    record = _connect(data).deploy(path, name, given, replicas, access)
     if as_json:
         output.for_programs(record)
     else:
         output.line(f"Deployed {record['name']} on {', '.join(record['replicas'])}.")
 
 
-@commands.command()
+@commands.command(epilog=ARGS)
+@argument("app")
+@argument("method")
+@argument("args", nargs=-1)
+@option("--idempotency-key", help="Calls with the same key take effect once.")
+@_of_a_cluster
 def call(
-    name: Name,
-    method: Method,
-    words: Words = None,
-    idempotency_key: Annotated[
-        str | None, Option(help="Calls with the same key take effect once.")
-    ] = None,
-    data: Data = None,
-    as_json: AsJson = False,
+    app: str,
+    method: str,
+    args: Sequence[str],
+    idempotency_key: str | None,
+    data: Path | None,
+    as_json: bool,
 ) -> None:
-    """Run a method, commit what it changes, and print its result."""
-    with _connect(data) as client:
-        app = client.app(name).options(idempotency_key=idempotency_key)
-        _show(app.intent(method, **_args(app, method, words)), as_json)
+    """Run a method, commit its changes, and print its result."""
+    target = _connect(data).app(app).options(idempotency_key=idempotency_key)
+    _show(target.intent(method, **_parsed(target, method, args)), as_json)
 
 
-@commands.command()
+@commands.command(epilog=ARGS)
+@argument("app")
+@argument("method")
+@argument("args", nargs=-1)
+@option("--stale", is_flag=True, help="Read one replica: it needs no majority, but may be behind.")
+@option("--min-index", type=NUMBER, help="Read no state older than this entry.")
+@_of_a_cluster
 def view(
-    name: Name,
-    method: Method,
-    words: Words = None,
-    stale: Annotated[
-        bool, Option("--stale", help="Read one replica, which needs no majority but may be behind.")
-    ] = False,
-    min_index: Annotated[int | None, Option(help="Read no state older than this entry.")] = None,
-    data: Data = None,
-    as_json: AsJson = False,
+    app: str,
+    method: str,
+    args: Sequence[str],
+    stale: bool,
+    min_index: int | None,
+    data: Path | None,
+    as_json: bool,
 ) -> None:
-    """Run a method without changing anything, and print its result."""
-    with _connect(data) as client:
-        app = client.app(name).options(consistency="stale" if stale else None, min_index=min_index)
-        _show(app.observe(method, **_args(app, method, words)), as_json)
+    """Run a method without changes, and print its result."""
+    target = _connect(data).app(app)
+    target = target.options(consistency="stale" if stale else None, min_index=min_index)
+    _show(target.observe(method, **_parsed(target, method, args)), as_json)
 
 
 @commands.command()
+@argument("app")
+@option("--from", "start", type=NUMBER, help="Begin at this entry, and not from now.")
+@option("--kind", multiple=True, help="Only this kind. It may be repeated.")
+@option("--count", type=NUMBER, help="Stop after this many events.")
+@_of_a_cluster
 def events(
-    name: Name,
-    start: Annotated[
-        int | None, Option("--from", min=0, help="Begin at this entry, and not from now.")
-    ] = None,
-    kind: Annotated[list[str] | None, Option(help="Only this kind. May be repeated.")] = None,
-    count: Annotated[int | None, Option(min=0, help="Stop after this many events.")] = None,
-    data: Data = None,
-    as_json: Annotated[bool, Option("--json", help="Print each event as a line of JSON.")] = False,
+    app: str,
+    start: int | None,
+    kind: Sequence[str],
+    count: int | None,
+    data: Path | None,
+    as_json: bool,
 ) -> None:
     """Follow an app's events, until Ctrl-C."""
     show = output.for_programs if as_json else reports.event
-    with _connect(data) as client, client.app(name).events(start, kind=kind or ()) as stream:
+    with _connect(data).app(app).events(start, kind=kind) as stream:
         while True:
             try:
                 for event in islice(stream, count):
@@ -132,10 +151,10 @@ def events(
 
 
 @commands.command()
-def apps(data: Data = None, as_json: AsJson = False) -> None:
+@_of_a_cluster
+def apps(data: Path | None, as_json: bool) -> None:
     """List the apps that this account reaches."""
-    with _connect(data) as client:
-        records = client.apps()
+    records = _connect(data).apps()
     if as_json:
         output.for_programs({"apps": records})
     else:
@@ -143,17 +162,19 @@ def apps(data: Data = None, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def status(data: Data = None, as_json: AsJson = False) -> None:
+@_of_a_cluster
+def status(data: Path | None, as_json: bool) -> None:
     """Show the nodes, and each app's replicas."""
-    with _connect(data) as client:
-        (output.for_programs if as_json else reports.status)(client.status())
+    show = output.for_programs if as_json else reports.status
+    show(_connect(data).status())
 
 
 @commands.command()
-def logs(name: Name, data: Data = None, as_json: AsJson = False) -> None:
+@argument("app")
+@_of_a_cluster
+def logs(app: str, data: Path | None, as_json: bool) -> None:
     """Show what an app has printed or logged lately."""
-    with _connect(data) as client:
-        lines = client.app(name).logs()
+    lines = _connect(data).app(app).logs()
     if as_json:
         output.for_programs({"lines": lines})
     else:
@@ -161,29 +182,27 @@ def logs(name: Name, data: Data = None, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def delete(
-    name: Name,
-    yes: Annotated[bool, Option("--yes", "-y", help="Don't ask first in a terminal.")] = False,
-    data: Data = None,
-    as_json: AsJson = False,
-) -> None:
+@argument("app")
+@option("--yes", "-y", is_flag=True, help="Don't ask first, even in a terminal.")
+@_of_a_cluster
+def delete(app: str, yes: bool, data: Path | None, as_json: bool) -> None:
     """Delete an app and all its data."""
-    with _connect(data) as client:
-        app = client.app(name)
-        if not yes and sys.stdin.isatty():
-            typer.confirm(f"Delete {app.name} and all its data?", abort=True, err=True)
-        app.delete()
+    target = _connect(data).app(app)
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"Delete {target.name} and all its data?", abort=True, err=True)
+    target.delete()
     if as_json:
-        output.for_programs({"deleted": app.name})
+        output.for_programs({"deleted": target.name})
     else:
-        output.line(f"Deleted {app.name}.")
+        output.line(f"Deleted {target.name}.")
 
 
 def _connect(data: Path | None) -> Client:
-    return Client(data=data, retry_seconds=RETRY_SECONDS)
+    """A client that is closed when the command ends."""
+    return click.get_current_context().with_resource(Client(data=data, retry_seconds=RETRY_SECONDS))
 
 
-def _args(app: App, method: str, words: list[str] | None) -> dict[str, Any]:
+def _parsed(app: App, method: str, words: Sequence[str]) -> dict[str, Any]:
     @cache
     def schema() -> arguments.Schema:
         return next((each["args"] for each in app.abi()["methods"] if each["name"] == method), {})
@@ -191,7 +210,7 @@ def _args(app: App, method: str, words: list[str] | None) -> dict[str, Any]:
     def is_text(name: str, text: str) -> bool:
         return arguments.takes(schema().get("properties", {}).get(name, {}), text)
 
-    return arguments.parse(words or [], is_text)
+    return arguments.parse(words, is_text)
 
 
 def _show(answer: Answer, as_json: bool) -> None:

@@ -15,11 +15,10 @@ from shoal.client.credentials import Credentials
 from shoal.client.wire import failure_in
 from shoal.errors import Failure, ShoalError
 
-# httpx's pool spends time on every connection for every request, so more would be slower.
-REQUESTS_AT_ONCE = 16
+REQUESTS_AT_ONCE = 32
 CONNECT_S = 3
 # A node sends a comment at least every ten seconds.
-STREAM_SILENCE_S = 15
+STREAM_SILENCE_S = 12
 LEARN_S = 1
 LEARN_AGAIN_S = 10
 
@@ -51,21 +50,19 @@ class Nodes:
         self._learn_at = 0.0 if credentials.key and not credentials.nodes else float("inf")
         self._learning = asyncio.Lock()
         self._slots = asyncio.Semaphore(REQUESTS_AT_ONCE)
-        first = httpx.URL(credentials.url)
+        self._pools: list[httpx.AsyncClient] = []
+        self._idle: list[httpx.AsyncClient] = []
+        self.closed = False
+        # Loading the authorities is slow. A context without them trusts nobody.
         secure = any(httpx.URL(url).scheme == "https" for url in self.urls)
-        self._http = httpx.AsyncClient(
-            # Loading the authorities is slow. A context without them trusts nobody.
-            verify=secure or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=not _is_loopback(first.host),
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+        self._tls = (
+            httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         )
 
-    @property
-    def closed(self) -> bool:
-        return self._http.is_closed
-
     async def close(self) -> None:
-        await self._http.aclose()
+        self.closed = True
+        for pool in self._pools:
+            await pool.aclose()
 
     async def attempt(self, request: Request) -> Any:
         """The answer of the node in use. If that node can't serve, the next one takes its place."""
@@ -97,8 +94,27 @@ class Nodes:
     async def _ask(self, url: str, request: Request, wait_s: float) -> Any:
         if self.closed:
             raise Miss(Failure("UNAVAILABLE", "the client was closed"), connected=False)
+        # A pool polls all its connections for each request, so requests don't share one.
+        pool = self._idle.pop() if self._idle else self._new_pool()
+        try:
+            return await self._exchange(pool, url, request, wait_s)
+        finally:
+            self._idle.append(pool)
+
+    def _new_pool(self) -> httpx.AsyncClient:
+        pool = httpx.AsyncClient(
+            verify=self._tls,
+            trust_env=not _is_loopback(httpx.URL(self._credentials.url).host),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+        )
+        self._pools.append(pool)
+        return pool
+
+    async def _exchange(
+        self, pool: httpx.AsyncClient, url: str, request: Request, wait_s: float
+    ) -> Any:
         read_s = max(wait_s, STREAM_SILENCE_S) if request.stream else wait_s
-        built = self._http.build_request(
+        built = pool.build_request(
             request.verb,
             url + request.path,
             content=request.body,
@@ -107,15 +123,12 @@ class Nodes:
         )
         try:
             async with asyncio.timeout(wait_s if request.stream else None):
-                response = await self._http.send(built, stream=request.stream)
+                response = await pool.send(built, stream=request.stream)
                 if request.stream and response.is_success:
                     return response
                 await response.aread()
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            reason = (
-                f" ({error})" if isinstance(error, httpx.ProxyError) or "SSL" in str(error) else ""
-            )
-            problem = f"can't connect to {url}{reason}"
+            problem = f"can't connect to {url} ({str(error) or 'timed out'})"
             raise Miss(Failure("UNAVAILABLE", problem), connected=False) from None
         except (httpx.TimeoutException, TimeoutError):
             raise Miss(Failure("TIMEOUT", f"{url} gave no answer in {wait_s:g} s")) from None
@@ -140,7 +153,7 @@ def _answer(url: str, response: httpx.Response) -> Any:
     if response.status_code == 204:
         return None
     # What isn't shoal's JSON comes from a proxy, which may have passed the request on.
-    code = {429: "OVERLOADED"}.get(response.status_code, "BAD_REQUEST")
+    code = "OVERLOADED" if response.status_code == 429 else "BAD_REQUEST"
     failure = Failure(
         "INTERNAL" if response.is_server_error else code,
         f"{url} answered with status {response.status_code}, but not as a shoal node does",

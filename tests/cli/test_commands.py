@@ -68,6 +68,13 @@ def test_a_call_and_a_view_print_their_result(shell):
     assert shell.out("view", "cli", "count", "name=first", *stale) == "6\n"
 
 
+def test_a_call_loads_nothing_heavy(shell):
+    out, imports, _ = shell.run("call", "cli", "count", "name=a", PYTHONPROFILEIMPORTTIME="1")
+    loaded = {line.split()[-1] for line in imports.splitlines()}
+    assert (out, "httpx" in loaded) == ("0\n", True)
+    assert not {"ray", "pydantic", "wasmtime", "rich"} & loaded
+
+
 def test_pairs_are_read_by_the_methods_abi(shell):
     words = ["text=42", "number=42", "choice=1", "method=[true]"]
     assert shell.json("view", "cli", "echo", *words)["result"] == ["42", 42, "1", [True]]

@@ -67,11 +67,7 @@ def test_proxy_variables_are_ignored_for_loopback(cluster, proxy, monkeypatch):
     assert not proxy.requests
 
 
-@pytest.mark.parametrize(
-    ("module", "absent"),
-    [("shoal", {"httpx", "asyncio"}), ("shoal.cli.commands", {"ray", "pydantic", "wasmtime"})],
-)
-def test_imports_stay_light(module, absent):
-    script = f"import sys, {module}; print(*sys.modules)"
+def test_importing_shoal_loads_no_client():
+    script = "import sys, shoal; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not absent & set(loaded)
+    assert not {"httpx", "asyncio"} & set(loaded)
