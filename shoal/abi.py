@@ -1,11 +1,12 @@
-"""What an app says of itself: its methods and collections, with a JSON Schema for each type."""
+"""What an app says of itself: its methods, collections, events and routes."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 Schema = dict[str, Any]
-Kind = Literal["transition", "observation", "computation"]
+Kind = Literal["transition", "effect", "unmanaged", "observation", "computation"]
+Verb = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
 # Names that begin with `__` are reserved methods. Spaces that begin with `~` or `!` aren't
 # collections.
@@ -21,6 +22,14 @@ class Method(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     doc: str = ""
     args: Schema = {}
     result: Schema = {}
+    awaits: bool = False  # it may be replayed
+    unchained: bool = False
+    # The event that it receives: "store.orders.updated", or ".closed" for the app's own.
+    on: str | None = None
+    conditional: bool = False  # it tests each event before it runs
+    every: float | None = None  # seconds
+    cron: str | None = None
+    zone: str | None = None
 
     @property
     def declared_view(self) -> bool:
@@ -36,7 +45,23 @@ class Collection(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     ttl: Annotated[float, msgspec.Meta(gt=0)] | None = None  # seconds
 
 
+class Narrower(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """An event for those changes that meet a condition of the app's."""
+
+    name: CollectionName
+    on: Literal["created", "updated", "deleted", "sync"]
+
+
+class Route(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    verb: Verb
+    path: str  # "/reports/{id}": a parameter is a whole segment
+    method: MethodName
+    readonly: bool
+
+
 class Abi(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     methods: list[Method] = []
     collections: list[Collection] = []
     init: Schema | None = None  # of the deploy's arguments, if the app has an init
+    events: list[Narrower] = []
+    routes: list[Route] = []
