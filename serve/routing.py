@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # Room in a body for the fields around its largest one.
 ENVELOPE_BYTES = 16 * 1024
+# A request is given up this early, so that the error too arrives within the bound.
+MARGIN_S = 0.2
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ class Visit(Request):
         super().__init__(scope, receive)
         self.station: Station = scope["app"].state.station
         self.settings = self.station.settings
-        self.deadline = time.monotonic() + self.settings.request_seconds
+        self.deadline = time.monotonic() + self.settings.request_seconds - MARGIN_S
 
     @property
     def deployment(self) -> Deployment:

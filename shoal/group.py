@@ -16,13 +16,19 @@ if TYPE_CHECKING:
 
 class Group:
     def __init__(
-        self, network: Network, id: str, nodes: list[str], here: str | None, settings: "Settings"
+        self,
+        network: Network,
+        id: str,
+        nodes: list[str],
+        here: str | None,
+        settings: "Settings",
+        window: int = 2,
     ) -> None:
         self.id = id
         self.nodes = sorted(nodes, key=lambda node: node != here)  # the nearest first
         self._network, self._settings = network, settings
-        self._leader = Link(network, id, self.nodes, settings, stale=False)
-        self._any = Link(network, id, self.nodes, settings, stale=True)
+        self._leader = Link(network, id, self.nodes, settings, stale=False, window=window)
+        self._any = Link(network, id, self.nodes, settings, stale=True, window=window)
 
     def send(self, job: Job, deadline: float) -> asyncio.Future[bytes]:
         return (self._any if job.kind == "stale" else self._leader).send(job, deadline)

@@ -15,15 +15,11 @@ from shoal.waiting import Tasks
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-# An actor call costs the same whatever it carries, so jobs gather while these many are out.
-WINDOW = 2
 EXCHANGE_BYTES = 2 * 1024 * 1024
 WATCH_S = 0.05
 # After this long without a reply, the replica may have been paused or cut off.
 STALL_S = 0.4
 PAUSE_S = 0.02
-# A replica starts no run this close to the moment at which its sender gives up.
-MARGIN_S = 0.1
 
 
 @dataclass(slots=True)
@@ -53,8 +49,17 @@ class Link:
     """Sends jobs to the group's leader. A `stale` link takes any replica, by choice the first."""
 
     def __init__(
-        self, network: Network, group: str, nodes: list[str], settings: "Settings", *, stale: bool
+        self,
+        network: Network,
+        group: str,
+        nodes: list[str],
+        settings: "Settings",
+        *,
+        stale: bool,
+        window: int,
     ) -> None:
+        """An actor call costs the same whatever it holds, so jobs gather once `window` are out."""
+        self._window = window
         self._network, self._group, self._nodes = network, group, nodes
         self._settings, self._stale = settings, stale
         self._sender = secrets.token_urlsafe(9)
@@ -71,7 +76,7 @@ class Link:
         self._tasks = Tasks()
 
     def send(self, job: Job, deadline: float) -> asyncio.Future[bytes]:
-        """The job's answer as JSON, or its error, by `deadline` on the monotonic clock."""
+        """The job's answer as JSON, or its error. No run starts after `deadline` (monotonic)."""
         if self._closed:
             raise self._closed.failure.error()
         size = sum([len(call.args) for call in job.calls])
@@ -107,7 +112,7 @@ class Link:
             if self._queue:
                 self._seek(after_term=0)
             return
-        while self._queue and session.flying < WINDOW:
+        while self._queue and session.flying < self._window:
             if jobs := self._take(session):
                 session.flying += 1
                 self._exchange(session, jobs)
@@ -124,7 +129,7 @@ class Link:
         while self._queue and size < EXCHANGE_BYTES:
             errand = self._queue.popleft()
             if errand.number in self._open:
-                errand.job.deadline = errand.deadline + clock - MARGIN_S
+                errand.job.deadline = errand.deadline + clock
                 jobs[errand.number] = errand.job
                 session.sent[errand.number] = (now, errand)
                 size += errand.size
@@ -232,7 +237,7 @@ class Link:
         while self._open:
             await asyncio.sleep(WATCH_S)
             now = time.monotonic()
-            for errand in [e for e in self._open.values() if e.deadline <= now + WATCH_S]:
+            for errand in [e for e in self._open.values() if e.deadline <= now]:
                 self._finish(errand, self._too_late(errand))
             if session := self._session:
                 self._check(session, now)

@@ -1,0 +1,32 @@
+# Everything here needs only python3 (3.11 or later) and make.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test check bench
+
+run: .venv/installed
+	$(BIN)/shoal up examples/board
+
+test: .venv/installed-dev
+	$(BIN)/python tests/offline.py $(BIN)/pytest $(ARGS)
+
+check: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python tests/offline.py $(BIN)/python -m bench $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing shoal and its libraries into .venv, which takes about a minute"
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,163 @@
+import hashlib
+import re
+
+import pytest
+
+from shoal.serve import api
+from tests.harness import APPS, App, error_of, eventually, ok, zipped
+
+
+def test_an_app_is_created_described_and_deleted(cluster):
+    fields = {"args": {"start": 7}, "metadata": {"team": "blue"}}
+    response = cluster.create("ledger.py", "shop.ledger", **fields)
+    assert response.status_code == 201
+    assert response.json() == {
+        "name": "shop.ledger",
+        "bundle": hashlib.sha256(zipped((APPS / "ledger.py").read_text())).hexdigest(),
+        "owner": cluster.account,
+        "organization": None,
+        "access": "members",
+        "replicas": ["node0", "node1", "node2"],
+        "metadata": {"team": "blue"},
+        "lastUpgrade": None,
+    }
+    app = App(cluster, "shop.ledger")
+    for node in range(3):
+        assert ok(app.viewed("read", node=node, consistency="stale"))["result"] == 7
+        assert ok(app.get(node=node)) == response.json()
+    assert response.json() in ok(cluster.get("/apps"))["apps"]
+    add = next(method for method in ok(app.get("/abi"))["methods"] if method["name"] == "add")
+    assert (add["kind"], add["args"]["properties"]["by"]["type"]) == ("transition", "integer")
+    assert error_of(cluster.create("ledger.py", "shop.ledger")) == (409, "EXISTS")
+
+    group = app.status()["id"]
+    assert len(list(cluster.data.glob(f"nodes/*/groups/{group}"))) == 3
+    ok(cluster.request("DELETE", app.path))
+    assert error_of(app.intent("add")) == (404, "APP_NOT_FOUND")
+    with cluster.deploy("ledger.py", "shop.ledger", replicas=1):
+        assert [ok(app.viewed("read", node=node))["result"] for node in range(3)] == [0, 0, 0]
+    eventually(lambda: not list(cluster.data.glob(f"nodes/*/groups/{group}")))
+
+
+def test_the_default_namespace_may_be_spelled_out(cluster, app):
+    assert ok(cluster.get(f"/apps/default.{app.name}"))["name"] == app.name
+
+
+def test_a_failed_init_leaves_no_app(cluster):
+    response = cluster.create("ledger.py", "failing", args={"start": -1}, replicas=1)
+    assert error_of(response) == (422, "INIT_FAILED")
+    assert response.json()["error"]["appCode"] == "NEGATIVE"
+    assert error_of(cluster.get("/apps/failing")) == (404, "APP_NOT_FOUND")
+    with cluster.deploy("ledger.py", "failing", replicas=1) as app:
+        assert app.view("read") == 0
+
+
+def test_a_bundle_larger_than_an_entry_is_deployed(cluster):
+    source = (APPS / "ledger.py").read_text() + f"\n# {'padding ' * 200_000}\n"
+    with cluster.deploy(source, replicas=1) as app:
+        assert app.call("add") == 1
+
+
+@pytest.mark.parametrize(("source", "line"), [("\n\ndef f(:\n", 3), ("\nimport nowhere\n", 2)])
+def test_a_bad_bundle_is_refused_with_its_file_and_line(cluster, source, line):
+    response = cluster.post("/bundles", content=zipped(source))
+    assert error_of(response) == (400, "BAD_BUNDLE")
+    assert (response.json()["error"]["file"], response.json()["error"]["line"]) == ("app.py", line)
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({"name": "Capital"}, 400),
+        ({"name": "a.b.c"}, 400),
+        ({"name": "../up"}, 400),
+        ({"name": "line\n"}, 400),
+        ({"replicas": 4}, 400),
+        ({"replicas": 0}, 400),
+        ({"access": "everybody"}, 400),
+        ({"metadata": {"a": "x" * 20_000}}, 413),
+        ({"bundle": "0" * 64}, 404),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_deploy_is_refused(cluster, fields, status):
+    assert cluster.create("ledger.py", **fields).status_code == status
+
+
+def routes(app):
+    for route in api.build().routes:
+        if route.path != "/healthz":
+            yield min(route.methods), re.sub(r"{.*?}", "x", route.path.replace("{app}", app.name))
+
+
+def test_every_route_but_healthz_needs_the_right_key(cluster, app):
+    _, stranger = cluster.new_account()
+    assert cluster.http.get(f"{cluster.url}/healthz").status_code == 200
+    for method, path in routes(app):
+        other_kind = cluster.key if path.startswith("/ops") else cluster.ops_key
+        assert error_of(cluster.http.request(method, cluster.url + path))[0] == 401, path
+        for key in ("wrong", other_kind):
+            assert error_of(cluster.request(method, path, key=key)) == (401, "UNAUTHENTICATED"), (
+                path
+            )
+        if path.startswith(app.path):
+            hidden = cluster.request(method, path, key=stranger)
+            absent = cluster.request(method, path.replace(app.name, "absent"), key=stranger)
+            assert error_of(hidden) == (404, "APP_NOT_FOUND"), path
+            assert hidden.text.replace(app.name, "absent") == absent.text
+
+
+def test_a_member_reaches_an_app_on_every_node_until_removed(cluster, app):
+    account, key = cluster.new_account()
+    ok(cluster.request("PUT", f"{app.path}/members/{account}"))
+    for node in range(3):
+        assert ok(app.viewed("whoami", node=node, key=key))["result"] == account
+    assert [record["name"] for record in ok(cluster.get("/apps", key=key))["apps"]] == [app.name]
+    assert error_of(cluster.request("DELETE", app.path, key=key)) == (403, "FORBIDDEN")
+    with app.stream(node=1, key=key) as blocks:
+        ok(cluster.request("DELETE", f"{app.path}/members/{account}"))
+        assert not any("data" in block for block in blocks)  # the stream ends
+    for node in range(3):
+        eventually(lambda node=node: app.viewed("whoami", node=node, key=key).status_code == 404)
+
+
+def test_an_app_can_be_opened_to_all_accounts(cluster, lone):
+    _, key = cluster.new_account()
+    changed = ok(cluster.request("PATCH", lone.path, json={"access": "accounts"}))
+    assert changed["access"] == "accounts"
+    assert ok(lone.viewed("read", key=key, node=2))["result"] == 0
+
+
+def test_a_namespace_belongs_to_its_first_user(cluster, app):
+    _, key = cluster.new_account()
+    assert error_of(cluster.create("ledger.py", "theirs", key=key)) == (403, "FORBIDDEN")
+
+
+def test_an_account_is_made_only_once(cluster):
+    again = cluster.post("/ops/accounts", {"name": cluster.account}, key=cluster.ops_key)
+    assert error_of(again) == (409, "EXISTS")
+
+
+def test_no_key_is_stored_but_in_the_credentials(cluster):
+    keys = [key.encode() for key in (cluster.key, cluster.ops_key, cluster.new_account()[1])]
+    for path in cluster.data.rglob("*"):
+        if path.is_file() and path.name != "credentials.json":
+            assert not any(key in path.read_bytes() for key in keys), path
+    assert (cluster.data / "credentials.json").stat().st_mode & 0o777 == 0o600
+    assert cluster.data.stat().st_mode & 0o777 == 0o700
+
+
+def test_an_unknown_route_gets_an_error_of_the_usual_shape(cluster, app):
+    assert error_of(cluster.get("/nowhere")) == (404, "NOT_FOUND")
+    assert error_of(app.get("/intents")) == (405, "METHOD_NOT_ALLOWED")
+
+
+def test_status_names_every_part(cluster, app):
+    status = app.settled()
+    assert [replica["node"] for replica in status["replicas"]] == ["node0", "node1", "node2"]
+    assert len({replica["pid"] for replica in status["replicas"]}) == 3
+    nodes = eventually(
+        lambda: (n := cluster.status()["nodes"]) and all(x["alive"] for x in n) and n
+    )
+    assert [node["url"] for node in nodes] == cluster.urls
+    assert cluster.coordinator_pid() in [process.pid for process in cluster.processes()]
