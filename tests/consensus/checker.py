@@ -6,7 +6,7 @@ from itertools import count
 from msgspec import msgpack
 
 from shoal.consensus import MEMBERS, Member
-from shoal.consensus.messages import Append, Vote, VoteRequest
+from shoal.consensus.messages import Accepted, Append, Vote, VoteRequest
 from tests.consensus.machine import FIRST_STATE, digest
 
 
@@ -19,8 +19,12 @@ def require(condition, broken_rule):
         raise Violation(broken_rule)
 
 
+def _voters(members):
+    return {member.id for member in members if member.voter}
+
+
 def is_majority(store_ids, members):
-    voters = [member.id for member in members if member.voter]
+    voters = _voters(members)
     return 2 * sum(voter in store_ids for voter in voters) > len(voters)
 
 
@@ -40,6 +44,7 @@ class Checker:
         self._members_at = [founders]
         self._written = {}  # by index and term: the entry, and the term before it
         self._leaders = {}  # by term
+        self._votes = {}  # by term and voter
         self._followed = {}  # by term and follower: the stamp of the newest append that it took
 
     def possible_members(self):
@@ -55,6 +60,9 @@ class Checker:
             # A sole voter's term is not real until it is stored.
             if self.disks[raft.id].durable.term == raft.term:
                 self._check_leader(raft)
+            moved = _voters(raft.members) ^ _voters(self.members)
+            if raft.commit == self.commit and raft.term == max(self._leaders, default=0):
+                require(len(moved) <= 1, "a change of members began before the last committed")
             if raft.commit > self.commit:
                 self._check_commit(raft)
         require(raft.commit <= self.commit, "a replica holds an uncommitted entry for committed")
@@ -98,7 +106,7 @@ class Checker:
         self.commit = raft.commit
 
     def _change_members(self, members):
-        before, after = ({m.id for m in ms if m.voter} for ms in (self.members, members))
+        before, after = _voters(self.members), _voters(members)
         require(len(before ^ after) <= 1, "one change moved two voters")
         for store_id in after - before:
             learned = any(member.id == store_id for member in self.members)
@@ -106,6 +114,11 @@ class Checker:
             require(learned and filled, "a store became a voter without catching up as a learner")
         self.members = members
         self.counts["member changes"] += 1
+
+    def voted(self, durable):
+        if durable.vote:
+            first = self._votes.setdefault((durable.term, durable.id), durable.vote)
+            require(first == durable.vote, "a store voted twice in a term")
 
     def stored(self, disk, first_index, entries):
         for index, entry in enumerate(entries, first_index):
@@ -124,6 +137,8 @@ class Checker:
         index = ready.install.index
         require(not ready.entries and not ready.committed, "entries came with a snapshot")
         require(index >= disk.durable.applied, "a snapshot took the state back")
+        needless = disk.durable.base_members and disk.holds(index + 1, ready.install.term)
+        require(not needless, "a snapshot dropped entries that follow it")
         require(state == self.states[index], "a snapshot holds another state than its index")
         require(ready.install.members == self._members_at[index], "a snapshot has wrong members")
         self.counts["snapshots"] += 1
@@ -132,6 +147,8 @@ class Checker:
         self.counts["messages"] += 1
         if isinstance(message, Vote | VoteRequest):
             require(disk.durable.base_members, "an empty store took part in an election")
+        if isinstance(message, Accepted) and message.term == disk.durable.term:
+            require(message.index <= disk.end[1], "entries were accepted before they were stored")
         if isinstance(message, Vote | VoteRequest | Append):
             require(disk.durable.term >= message.term, "a term got out before it was stored")
 

@@ -149,6 +149,7 @@ class Machine:
         if ready.vote:
             disk.durable.term, disk.durable.vote = ready.vote
             disk.sync()
+            self._checker.voted(disk.durable)
         if dying and self.crash_point == "before the transaction":
             return False
         self._receive_snapshot(ready)

@@ -27,12 +27,14 @@ class Simulation:
         # Each seed draws its own weather, since some bugs need a calm network and some a wild one.
         self.loss = rng.choice([0, 0.02, 0.2])
         self.repeats = rng.choice([0, 0.02, 0.2])
+        self.latency_s = rng.choice([0.01, 0.01, 0.15])
         self.lateness = rng.choice([0, 0.02, 0.2])
         self.fault_gap_s = rng.choice([0.15, 0.4, 1.0])
         self.client_gap_s = rng.choice([0.02, 0.1, 0.4])
         faults = [self.crash, self.crash_in_write, self.pause, self.isolate, self.split]
         faults += [self.compact, self.hand_over, self.move, self.wipe, self.cut_power]
-        self.faults = rng.choices(faults, weights=[3, 3, 3, 4, 3, 3, 2, 2, 2, 1], k=8)
+        faults += [self.jump_clocks]
+        self.faults = rng.choices(faults, weights=[3, 3, 3, 4, 3, 3, 2, 2, 2, 1, 3], k=8)
         timing = Timing(
             window=rng.choice([1, 2, 4]),
             max_append_bytes=rng.choice([1, 60, 1 << 20]),
@@ -87,7 +89,8 @@ class Simulation:
         return not self._calm and self.rng.random() < probability
 
     def _delay_s(self):
-        return self.rng.uniform(0, 2.5 if self._chance(self.lateness) else 0.01)
+        usual_s = 0.01 if self._calm else self.latency_s
+        return self.rng.uniform(0, 2.5 if self._chance(self.lateness) else usual_s)
 
     def _send(self, packet):
         message = packet.message
@@ -200,6 +203,11 @@ class Simulation:
         self.rng.shuffle(waiting)
         for action, args in waiting:
             self._on(node, action, *args)
+
+    def jump_clocks(self, _):
+        """Every timer runs out at once, so that elections collide."""
+        for node in NODES:
+            self._lag_s[node] -= self.rng.uniform(0.5, 2)
 
     def isolate(self, node):
         self._cut({node})

@@ -71,6 +71,14 @@ def test_a_replica_moves_learner_first_and_one_change_at_a_time():
     assert (group.leaders, group["a"].raft.term) == (["a"], 1)
 
 
+def test_no_change_begins_while_another_is_uncommitted():
+    group = Group(spare="de")
+    group.loses = lambda m: isinstance(m, Append) and m.entries and m.to in "bc"
+    group["a"].raft.want(list("abcde"))
+    group.run(3)
+    assert [member.node for member in group["a"].raft.members] == list("abcd")
+
+
 def test_a_voter_stays_until_its_replacement_has_caught_up():
     group = Group(spare="d")
     group.loses = lambda m: m.to == "d" and not isinstance(m, Append)
