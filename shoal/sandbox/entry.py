@@ -23,8 +23,9 @@ from typing import Any, NoReturn
 
 import wit_world  # type: ignore[import-not-found]
 
-from shoal.sdk import failures
-from shoal.sdk.context import current
+from shoal.sdk import failures, repeatable
+from shoal.sdk.attempt import current
+from shoal.sdk.errors import NO_ASYNCIO
 from shoal.sdk.guest import VERSION, Guest
 from shoal.sdk.host import dumps, loads
 from shoal.sdk.importer import Importer
@@ -60,10 +61,14 @@ def keep_time_zones() -> None:
 
 
 def refuse_to_wait(*args: Any, **options: Any) -> NoReturn:
-    raise RuntimeError(
-        "An app can't sleep or run an event loop, since its other calls would wait: "
-        "store a time, and compare it with ctx.now in a later call"
-    )
+    raise RuntimeError(NO_ASYNCIO)
+
+
+def forbid_waiting() -> None:
+    time.sleep = asyncio.run = refuse_to_wait
+    for module in (asyncio, asyncio.events):  # all the rest of asyncio begins with one of these
+        for name in ("new_event_loop", "get_event_loop", "get_running_loop"):
+            setattr(module, name, refuse_to_wait)
 
 
 class Log(io.TextIOBase):
@@ -80,7 +85,8 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
         random.seed()  # or every instance would repeat the numbers that the build left
         sources = loads(request)["sources"]
         try:
-            WitWorld.guest = Guest(Importer(sources).import_app(), wit_world.ask, sources)
+            app = Importer(sources).import_app()
+            WitWorld.guest = Guest(app, wit_world.ask, sources, random.seed)
         except BaseException as error:
             return dumps({"version": VERSION, "failure": failures.of_load(error, sources)})
         return self.guest.describe()
@@ -92,7 +98,8 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
 with warnings.catch_warnings(action="ignore"):
     import_all(sorted(sys.stdlib_module_names))
 keep_time_zones()
-time.sleep = asyncio.run = asyncio.new_event_loop = asyncio.events.new_event_loop = refuse_to_wait
+forbid_waiting()
+repeatable.install()
 sys.stdout = sys.stderr = Log()
 logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
 os.environ.clear()

@@ -92,7 +92,9 @@ class Program:
         self._warm &= warm
         admitted = self._admit(runs)
         batch = [item for item in admitted if type(item) is GuestRun]
-        ran = iter(self._run_batch(batch, state, search) if batch else ())
+        if len(batch) < len(admitted):
+            runs = [r for r, item in zip(runs, admitted, strict=False) if type(item) is GuestRun]
+        ran = iter(self._run_batch(batch, runs, state, search) if batch else ())
         outcomes = []
         for item in admitted:
             outcome = item if isinstance(item, Outcome) else next(ran, None)
@@ -112,21 +114,24 @@ class Program:
         for run in islice(runs, 1 if self._alone else BATCH_RUNS):
             admitted.append(self._contract.admit(run, self._views))
             size += len(run.args)
+            if run.steps:
+                size += sum(len(step.result) for step in run.steps)
             if size > BATCH_BYTES:
                 break
         return admitted
 
     def _run_batch(
-        self, batch: list[GuestRun], state: State, search: Searcher | None
+        self, batch: list[GuestRun], runs: Sequence[Run], state: State, search: Searcher | None
     ) -> list[Outcome]:
-        questions = Questions(self.abi, state, search if self._views else None)
+        """`runs` begins with those that `batch` was made of."""
+        questions = Questions(self.abi, state, search if self._views else None, runs)
         try:
             claims = self._enter(batch, questions)
         except Broken as broken:
             if len(batch) > 1:
                 # A broken instance can't say which run was at fault.
                 self._alone = len(batch)
-                return self._run_batch(batch[:1], state, search)
+                return self._run_batch(batch[:1], runs, state, search)
             self._alone = 0
             return [_deferred() if questions.deferred else failed(broken.code, broken.message)]
 
@@ -176,7 +181,8 @@ class Program:
     def _start(self) -> tuple[Instance, Abi]:
         instance = self._create()
         seconds = max(self._settings.run_seconds, MIN_LOAD_SECONDS)
-        answer = _call(instance, "load", self._load_request, Questions(Abi(), None, None), seconds)
+        questions = Questions(Abi(), None, None, ())
+        answer = _call(instance, "load", self._load_request, questions, seconds)
         return instance, _read_abi(answer)
 
     def _restart(self) -> Instance:

@@ -1,16 +1,23 @@
 """The messages between host and guest, as docs/components.md describes them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from shoal.abi import Abi
 from shoal.runs import Query
+from shoal.sdk import fetches, messages
 from shoal.sdk.context import MAX_KIND_LENGTH
 
 # A space of the host's own begins with "!".
 Space = Annotated[str, Meta(pattern=r"\A[^!]", max_length=256)]
+Endpoint = Annotated[str, Meta(pattern=messages.ENDPOINT)]
+Id = Annotated[str, Meta(pattern=messages.ID)]
+Seconds = Annotated[float, Meta(ge=0, le=messages.MAX_SECONDS)]
+SomeSeconds = Annotated[float, Meta(gt=0, le=messages.MAX_SECONDS)]
+HeaderName = Annotated[str, Meta(pattern=fetches.HEADER_NAME)]
+HeaderValue = Annotated[str, Meta(pattern=fetches.HEADER_VALUE)]
 
 
 class Broken(Exception):
@@ -28,7 +35,10 @@ class GuestFailure(Struct, rename="camel"):
         "BAD_BUNDLE",
         "BAD_RESULT",
         "INVALID_ARGS",
+        "LOOP",
+        "SAFETY",
         "SEARCH_REFUSED",
+        "TIMEOUT",
         "TOO_LARGE",
         "TRAP",
     ]
@@ -37,6 +47,7 @@ class GuestFailure(Struct, rename="camel"):
     status: Annotated[int, Meta(ge=400, le=599)] | None = None
     file: Annotated[str, Meta(max_length=1024)] | None = None
     line: Annotated[int, Meta(ge=0, le=2**31)] | None = None
+    trail: list[str] = []
 
 
 class Versioned(Struct):
@@ -48,12 +59,27 @@ class Loaded(Versioned):
     failure: GuestFailure | None = None
 
 
+class GuestStep(Struct, omit_defaults=True):
+    id: str
+    result: Raw
+    failure: dict[str, Any] | None = None
+    wrote: bool = False
+
+
+class GuestReplay(Struct):
+    now: float | None
+    seed: str | None
+    steps: list[GuestStep]
+
+
 class GuestRun(Struct, omit_defaults=True):
     method: str
     args: Raw
     caller: str | None = None
     role: str | None = None
     readonly: bool = False
+    delivery: Literal["run", "test"] | None = None
+    replay: GuestReplay | None = None
 
 
 class Request(Struct):
@@ -74,12 +100,59 @@ class GuestEvent(Struct, forbid_unknown_fields=True):
     audience: list[str] | None = None
 
 
+class GuestTask(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    endpoint: Endpoint
+    args: Raw = Raw(b"{}")
+    on_success: Endpoint | None = None
+    on_failure: Endpoint | None = None
+    retry: Annotated[list[Seconds], Meta(max_length=messages.MAX_RETRIES)] | None = None
+    id: Id | None = None
+    interval: Seconds = 0
+    overdue: Seconds | None = None
+    unchained: bool = False
+
+
+class Asked(Struct, tag_field="op", forbid_unknown_fields=True):
+    id: Id
+
+
+class GuestCall(Asked, tag="call"):
+    endpoint: Endpoint
+    args: Raw = Raw(b"{}")
+
+
+class GuestFetch(Asked, tag="fetch"):
+    url: Annotated[str, Meta(pattern=fetches.URL)]
+    method: Annotated[str, Meta(pattern=fetches.VERB)] = "GET"
+    headers: Annotated[dict[HeaderName, HeaderValue], Meta(max_length=fetches.MAX_HEADERS)] = {}
+    body: bytes = b""
+    timeout: SomeSeconds | None = None
+
+
+class GuestLock(Asked, tag="lock"):
+    name: Annotated[str, Meta(min_length=1, max_length=messages.MAX_LOCK_LENGTH)]
+    ttl: SomeSeconds
+
+
+class GuestMayRead(Asked, tag="mayRead"):
+    endpoint: Endpoint
+
+
+GuestAsk = GuestCall | GuestFetch | GuestLock | GuestMayRead
+
+
 class GuestOutcome(Struct, forbid_unknown_fields=True):
     result: Raw = Raw(b"null")
     writes: list[GuestWrite] = []
     events: list[GuestEvent] = []
     failure: GuestFailure | None = None
     log: list[str] = []
+    tasks: list[GuestTask] = []
+    cancels: list[Id] = []
+    narrowed: list[tuple[str, str, str]] = []
+    asks: list[GuestAsk] = []
+    strayed: bool = False
+    skipped: bool = False  # the event didn't meet the receiver's condition
 
 
 class Answer(Struct):
@@ -108,5 +181,13 @@ class Search(Struct, tag="search", tag_field="op"):
     query: Query
 
 
+class Trail(Struct, tag="trail", tag_field="op"):
+    run: int
+
+
+class Key(Struct, tag="key", tag_field="op"):
+    run: int
+
+
 read_answer = msgspec.json.Decoder(Answer).decode
-read_question = msgspec.json.Decoder(Get | Scan | Count | Search).decode
+read_question = msgspec.json.Decoder(Get | Scan | Count | Search | Trail | Key).decode

@@ -1,7 +1,7 @@
 """Answers what a guest asks of the host during one entry."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -10,8 +10,8 @@ from msgspec import Raw
 from shoal import values
 from shoal.abi import Abi
 from shoal.errors import ShoalError
-from shoal.runs import Hit, Query, State
-from shoal.sandbox.protocol import Broken, Count, Get, Scan, Search, read_question
+from shoal.runs import Hit, Query, Run, State
+from shoal.sandbox.protocol import Broken, Count, Get, Key, Scan, Search, Trail, read_question
 
 Searcher = Callable[[Query], list[Hit]]
 
@@ -28,7 +28,10 @@ EXCUSED_SEARCHES = 16
 
 
 class Questions:
-    def __init__(self, abi: Abi, state: State | None, search: Searcher | None) -> None:
+    def __init__(
+        self, abi: Abi, state: State | None, search: Searcher | None, runs: Sequence[Run]
+    ) -> None:
+        self._runs = runs
         self._abi = abi
         self._state = state
         self._search = search
@@ -61,21 +64,32 @@ class Questions:
                 return _scan(state, question)
             case Count(space):
                 return {"count": state.count(space)}
+            case Trail(place):
+                return {"trail": self._run(place).trail}
+            case Key(place):
+                return {"key": self._run(place).key()}
         return self._answer_search(state, question)
+
+    def _run(self, place: int) -> Run:
+        if not 0 <= place < len(self._runs):
+            raise Broken("TRAP", "The app asked about a run that it wasn't given")
+        return self._runs[place]
 
     def _answer_search(self, state: State, question: Search) -> dict[str, Any]:
         query = question.query
         try:
-            hits = self._hits(query)
+            hits = self._hits(query, self._run(question.run))
         except ShoalError as error:
             if error.code == "DEFERRED":
                 self.deferred.add(question.run)
             return {"error": {"code": error.code, "message": error.message}}
         return {"hits": hits, "values": _values(state, query.collection, (h.key for h in hits))}
 
-    def _hits(self, query: Query) -> list[Hit]:
+    def _hits(self, query: Query, run: Run) -> list[Hit]:
         if self._search is None:
             raise _refused("Only a view may search: use an observation, or find() on an index")
+        if not run.may_search:
+            raise _refused("Only a chain that was read-only from its start may search: use find()")
         collection = next((c for c in self._abi.collections if c.name == query.collection), None)
         if collection is None or not collection.search:
             raise _refused(f"{query.collection} can't be searched: declare it with search=[...]")

@@ -2,19 +2,21 @@
 
 import inspect
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Concatenate, TypeVar, overload
+from typing import Any, Concatenate, TypedDict, TypeVar, Unpack, cast, overload
 
+from shoal.sdk.changes import CHANGE_EVENTS, Change, Narrower
 from shoal.sdk.collection import Collection
 from shoal.sdk.context import Context
-from shoal.sdk.errors import DeclarationError, Place
+from shoal.sdk.errors import DeclarationError, Place, caller
+from shoal.sdk.messages import EVENT, MAX_SECONDS
+from shoal.sdk.routes import DeclaredRoute, Routes
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[Concatenate[Context, ...], Any])
 
-MAX_TTL_SECONDS = 100 * 365 * 86_400
+NAME = r"\w[\w-]{0,63}"  # of a collection or a narrower event
 LANGUAGES = (
     *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek"),
     *("hungarian", "italian", "norwegian", "portuguese", "romanian", "russian", "spanish"),
@@ -22,12 +24,27 @@ LANGUAGES = (
 )
 
 
+class Options(TypedDict, total=False):
+    public: bool  # whether HTTP may call it: by default, unless it is a receiver or scheduled
+    unchained: bool  # each call to it starts a new trail
+    on: str  # the event that it receives
+    when: Callable[[Any], object]  # the condition that an event must meet
+    every: float  # seconds
+    cron: str
+    zone: str
+
+
 @dataclass(frozen=True)
 class DeclaredMethod:
     function: Callable[..., Any]
     kind: str
-    public: bool
+    awaits: bool
+    options: Options
     place: Place
+
+    @property
+    def scheduled(self) -> bool:
+        return "every" in self.options or "cron" in self.options
 
 
 @dataclass(frozen=True)
@@ -50,12 +67,12 @@ class Decorator:
     @overload
     def __call__(self, function: F, /) -> F: ...
     @overload
-    def __call__(self, /, *, public: bool = True) -> Callable[[F], F]: ...
-    def __call__(self, function: Any = None, /, *, public: bool = True, **unknown: Any) -> Any:
-        _refuse_unknown(f"@app.{self._kind}", unknown, "public")
+    def __call__(self, /, **options: Unpack[Options]) -> Callable[[F], F]: ...
+    def __call__(self, function: Any = None, /, **given: Any) -> Any:
+        options = _options(f"@app.{self._kind}", given)
 
         def declare(function: F) -> F:
-            method = _method(function, self._kind, bool(public))
+            method = _method(function, self._kind, options)
             name = function.__name__
             if not re.fullmatch(r"(?!__)\w{1,64}", name):
                 raise DeclarationError(
@@ -70,14 +87,21 @@ class Decorator:
         return declare if function is None else declare(function)
 
 
-class App:
-    """An app's methods and collections. A bundle's app.py defines one, named `app`."""
+class App(Routes):
+    """An app's methods, collections and routes. A bundle's app.py defines one, named `app`."""
 
     def __init__(self) -> None:
         self.methods: dict[str, DeclaredMethod] = {}
         self.collections: dict[str, DeclaredCollection] = {}
+        self.narrowers: dict[str, Narrower] = {}
+        self.declared_routes: list[DeclaredRoute] = []
+        super().__init__(self.declared_routes, "", None)
         self.transition = Decorator(self, "transition")
         """Reads and writes state, all or nothing."""
+        self.effect = Decorator(self, "effect")
+        """Reads state, and may call what writes."""
+        self.unmanaged = Decorator(self, "unmanaged")
+        """Reads and writes state, `ctx.storage` too, and publishes no change events."""
         self.observation = Decorator(self, "observation")
         """Reads state. What it writes is discarded."""
         self.computation = Decorator(self, "computation")
@@ -87,8 +111,32 @@ class App:
         """Declares what runs once, when the app is created, with the deploy's arguments."""
         if "__init" in self.methods:
             raise DeclarationError("An app has only one @app.init")
-        self.methods["__init"] = _method(function, "transition", public=False)
+        method = _method(function, "transition", {})
+        if method.awaits:
+            raise DeclarationError("@app.init can't be async: call other apps with ctx.task")
+        self.methods["__init"] = method
         return function
+
+    def event(self, name: str, *, on: str, when: Callable[[Change], object]) -> None:
+        """Declares a narrower event, published for each change of that sort that `when` accepts."""
+        if not isinstance(name, str) or not re.fullmatch(NAME, name):
+            raise DeclarationError(
+                f"An event can't be named {name!r}: use up to 64 letters, digits, _ and -"
+            )
+        if name in CHANGE_EVENTS or name in self.narrowers:
+            raise DeclarationError(f"There is already an event named {name}")
+        if on not in CHANGE_EVENTS:
+            raise DeclarationError(f"on must be one of {', '.join(CHANGE_EVENTS)}")
+        _check_condition(when)
+        self.narrowers[name] = Narrower(name, on, when)
+
+    def own_name(self, target: Any) -> str | None:
+        """The name of one of the app's methods, given as that name or as the function."""
+        name = target if isinstance(target, str) else getattr(target, "__name__", "")
+        if name == "__init" or name not in self.methods:
+            return None
+        declared = inspect.unwrap(self.methods[name].function)
+        return name if isinstance(target, str) or inspect.unwrap(target) is declared else None
 
     @overload
     def collection(
@@ -118,7 +166,7 @@ class App:
     ) -> Collection[Any]:
         """Declares a mapping from str to `type` that is part of the app's state."""
         _refuse_unknown("app.collection", unknown, "search, index, language and ttl")
-        if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]{0,63}", name):
+        if not isinstance(name, str) or not re.fullmatch(NAME, name):
             raise DeclarationError(
                 f"A collection can't be named {name!r}: use up to 64 letters, digits, _ and -"
             )
@@ -128,26 +176,52 @@ class App:
             raise DeclarationError("search and index take lists of fields, as in index=['room']")
         if language is not None and language not in LANGUAGES:
             raise DeclarationError(f"language must be one of {', '.join(LANGUAGES)}")
-        if ttl is not None and not (isinstance(ttl, (int, float)) and 0 < ttl <= MAX_TTL_SECONDS):
+        if ttl is not None and not (isinstance(ttl, (int, float)) and 0 < ttl <= MAX_SECONDS):
             raise DeclarationError("ttl must be a number of seconds above 0, up to 100 years")
-        caller = sys._getframe(1)
-        place = (caller.f_code.co_filename, caller.f_lineno)
         self.collections[name] = DeclaredCollection(
-            type, list(dict.fromkeys(search)), list(dict.fromkeys(index)), language, ttl, place
+            type, list(dict.fromkeys(search)), list(dict.fromkeys(index)), language, ttl, caller()
         )
         return Collection(name)
 
 
-def _method(function: Any, kind: str, public: bool) -> DeclaredMethod:
+def _method(function: Any, kind: str, options: Options) -> DeclaredMethod:
     inner = inspect.unwrap(function)
     if not inspect.isfunction(inner):
         raise DeclarationError(f"A method must be a function, not {function!r}")
-    if inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner):
-        raise DeclarationError(f"{inner.__name__} is async: a method must be a plain def")
-    if inspect.isgeneratorfunction(inner):
+    if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
         raise DeclarationError(f"{inner.__name__} yields: a method must return, a list perhaps")
+    awaits = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inner)
     code = inner.__code__
-    return DeclaredMethod(function, kind, public, (code.co_filename, code.co_firstlineno))
+    return DeclaredMethod(function, kind, awaits, options, (code.co_filename, code.co_firstlineno))
+
+
+def _options(what: str, given: dict[str, Any]) -> Options:
+    """The host checks the rest of a schedule, since it is the one to keep it."""
+    known = Options.__annotations__
+    _refuse_unknown(what, {name: None for name in given if name not in known}, ", ".join(known))
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in ("on", "cron", "zone"):
+        if not (isinstance(text := options.get(name, ""), str) and text.isprintable()):
+            raise DeclarationError(f"{name} must be a str on one line")
+    if "on" in options and not re.match(EVENT, options["on"]):
+        raise DeclarationError(
+            "on must name an event, as in 'store.orders.updated', or '.closed' for the app's own"
+        )
+    if "when" in options:
+        if "on" not in options:
+            raise DeclarationError("when is a receiver's condition: name its event with on=")
+        _check_condition(options["when"])
+    every = options.get("every", 1)
+    if type(every) not in (int, float) or not 0 < every <= MAX_SECONDS:
+        raise DeclarationError("every must be a number of seconds above 0, up to 100 years")
+    if len(options.keys() & {"on", "every", "cron"}) > 1:
+        raise DeclarationError("A method takes only one of on, every and cron")
+    return cast(Options, options)
+
+
+def _check_condition(when: object) -> None:
+    if not callable(when) or inspect.iscoroutinefunction(when):
+        raise DeclarationError("when must be a plain function of the event")
 
 
 def _refuse_unknown(what: str, unknown: dict[str, Any], known: str) -> None:

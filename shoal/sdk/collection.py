@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar, overload
 
 from shoal.sdk import keys
-from shoal.sdk.context import Attempt, current
+from shoal.sdk.attempt import Attempt, current
 from shoal.sdk.errors import Mismatch, SearchException
 from shoal.sdk.scalars import boolean, integer
 from shoal.sdk.scalars import text as checked_text

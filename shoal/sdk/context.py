@@ -1,63 +1,24 @@
-"""A run in progress: `Context` is what its method sees, and `Attempt` what the SDK keeps."""
+"""A run in progress, as its method sees it."""
 
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
-from dataclasses import dataclass
+import re
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime
+from inspect import isawaitable
 from typing import Any, Literal
 
-from shoal.sdk.errors import Mismatch
-from shoal.sdk.host import Host, Row
-from shoal.sdk.layer import Layer
-from shoal.sdk.layout import Layout
+from shoal.sdk import fetches, messages
+from shoal.sdk.attempt import DECLARED_VIEWS, Attempt
+from shoal.sdk.collection import Collection
+from shoal.sdk.errors import Mismatch, SafetyException
+from shoal.sdk.fetches import Fetched
+from shoal.sdk.host import dumps
+from shoal.sdk.layout import STORAGE
+from shoal.sdk.messages import MAX_LOCK_LENGTH, Outbox, Target, seconds
+from shoal.sdk.replay import Replay, Running
 from shoal.sdk.scalars import text
-from shoal.sdk.table import Table
 
 MAX_KIND_LENGTH = 128
-MAX_LOG_CHARACTERS = 16_384
-
-
-@dataclass(slots=True)
-class Batch:
-    """What the runs of one entry into the guest share."""
-
-    host: Host
-    state: Layer[Row]  # the host's state, under the writes of the runs so far
-    layouts: dict[str, Layout]
-    encode_any: Callable[[Any], Any]
-    now: float
-
-
-class Attempt:
-    __slots__ = ("batch", "events", "log", "ordinal", "run", "stateless", "tables")
-
-    def __init__(self, batch: Batch, ordinal: int, run: dict[str, Any]) -> None:
-        self.batch = batch
-        self.ordinal = ordinal
-        self.run = run
-        self.stateless = False
-        self.tables: dict[str, Table] = {}
-        self.events: list[dict[str, Any]] = []
-        self.log = ""
-
-    def open(self, name: str) -> Table:
-        if self.stateless:
-            raise RuntimeError(
-                f"A computation has no state: to read {name}, make it an observation"
-            )
-        if name not in self.batch.layouts:
-            raise RuntimeError(f"Declare the collection {name} at the top level of a module")
-        table = self.tables[name] = Table(self.batch.layouts[name], self.batch.state)
-        return table
-
-    def print(self, output: str) -> None:
-        room = MAX_LOG_CHARACTERS - len(self.log)
-        if room >= 0:
-            self.log += output if len(output) <= room else output[:room] + "\n[log cut here]\n"
-
-
-# Not a global, since one app may run natively in several threads at once.
-current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
 class Context:
@@ -81,12 +42,29 @@ class Context:
     @property
     def now(self) -> datetime:
         """The run's time, in UTC. It stands still while the run lasts."""
-        return datetime.fromtimestamp(self._attempt.batch.now, UTC)
+        return datetime.fromtimestamp(self._attempt.now, UTC)
 
     @property
     def readonly(self) -> bool:
-        """Whether this run's changes and events will be dropped."""
+        """Whether this run may only read. Its changes and events will be dropped."""
         return "readonly" in self._attempt.run
+
+    @property
+    def trail(self) -> list[str]:
+        """The hops that led here, with this run's own last."""
+        return self._attempt.batch.host.trail(self._attempt.ordinal)
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same in every retry of this run."""
+        return self._attempt.batch.host.key(self._attempt.ordinal)
+
+    @property
+    def storage(self) -> Collection[Any]:
+        """An unmanaged method's raw keys, each with any JSON value."""
+        if STORAGE not in self._attempt.tables:
+            self._attempt.open(STORAGE)
+        return Collection(STORAGE)
 
     def emit(self, kind: str, data: object = None, audience: Iterable[str] | None = None) -> None:
         """Publish an event when the run commits. With `audience`, only those callers see it."""
@@ -107,7 +85,142 @@ class Context:
         self._attempt.events.append(event)
 
     def discard(self) -> None:
-        """Drop the run's changes and events so far. Objects read before are no longer saved."""
+        """Drop the changes, events and messages so far. Objects read before are no longer saved."""
         for table in self._attempt.tables.values():
             table.discard()
         self._attempt.events.clear()
+        self._attempt.outbox = None
+
+    def call(self, endpoint: Target, args: object = None) -> Running[Any]:
+        """The JSON result of "store.orders.approve", or of the app's own ".walk"."""
+        replay = self._replay("call")
+        ask = {"op": "call", **self._message(endpoint, args)}
+        return replay.expect(f"ctx.call({ask['endpoint']!r})", replay.ask(ask))
+
+    def gather(self, *calls: Awaitable[Any], return_exceptions: bool = False) -> Running[list[Any]]:
+        """Several at once. All have ended when it returns, or raises the first one's exception."""
+        replay = self._replay("gather")
+        if not all(map(isawaitable, calls)):
+            raise TypeError("gather takes calls that aren't awaited yet, as in ctx.gather(*calls)")
+        return replay.expect("ctx.gather", replay.gather(calls, return_exceptions))
+
+    def fetch(
+        self,
+        url: str,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        body: bytes | str | None = None,
+        json: object = None,
+        timeout: float | None = None,
+    ) -> Running[Fetched]:
+        """An HTTP request, made at least once, to a host that the operator has allowed."""
+        replay = self._replay("fetch")
+        if json is not None:
+            if body is not None:
+                raise TypeError("Give body or json, not both")
+            try:
+                body = dumps(self._attempt.batch.encode_any(json))
+            except Mismatch as mismatch:
+                raise mismatch.under("json") from None
+            headers = fetches.with_json_type(headers or {})
+        ask = fetches.request(url, method, headers or {}, body, timeout)
+
+        async def fetch() -> Fetched:
+            return fetches.response(await replay.ask(ask))
+
+        return replay.expect("ctx.fetch", fetch())
+
+    def lock(self, name: str, ttl: float = 30) -> AbstractAsyncContextManager[None, None]:
+        """An advisory lock among this app's runs. It is held until the run has ended."""
+        replay = self._replay("lock")
+        if not 0 < len(text(name)) <= MAX_LOCK_LENGTH:
+            raise ValueError(f"A lock's name must have 1 to {MAX_LOCK_LENGTH} characters")
+        ask = {"op": "lock", "name": name, "ttl": seconds("ttl", ttl, zero=False)}
+        return _Lock(replay.expect(f"ctx.lock({name!r})", replay.ask(ask, same_as=["lock", name])))
+
+    def task(
+        self,
+        endpoint: Target,
+        args: object = None,
+        on_success: Target | None = None,
+        on_failure: Target | None = None,
+        retry: Sequence[float] | None = None,
+    ) -> None:
+        """Call a method durably once this run has committed. `retry` lists waits in seconds."""
+        attempt, task = self._attempt, self._message(endpoint, args)
+        reached = [task["endpoint"]]
+        for field, target in (("onSuccess", on_success), ("onFailure", on_failure)):
+            if target is not None:
+                task[field] = messages.endpoint(target, attempt.batch.own_name)
+                reached.append(task[field])
+        if retry is not None:
+            task["retry"] = messages.waits(retry)
+        if attempt.kind in DECLARED_VIEWS:
+            attempt.replay = attempt.replay or Replay(())
+            for each in reached:
+                attempt.replay.assume({"op": "mayRead", "endpoint": each})
+        self._outbox().tasks.append(task)
+
+    def delay(
+        self,
+        endpoint: Target,
+        args: object = None,
+        *,
+        interval: float,
+        overdue: float | None = None,
+        unchained: bool = False,
+    ) -> str:
+        """Call a method in `interval` seconds, unless it is `overdue` seconds late. Gives an id."""
+        task = self._message(endpoint, args)
+        self._refuse_in_view(task["endpoint"])
+        id = self._attempt.random_bytes(16).hex()
+        task.update(id=id, interval=seconds("interval", interval), unchained=bool(unchained))
+        if overdue is not None:
+            task["overdue"] = seconds("overdue", overdue)
+        self._outbox().tasks.append(task)
+        return id
+
+    def cancel(self, id: str) -> None:
+        """Drop a delay of this app's, unless it has run already."""
+        self._refuse_in_view("ctx.cancel")
+        if not (isinstance(id, str) and re.match(messages.ID, id)):
+            raise ValueError(f"cancel takes an id that ctx.delay gave, not {id!r:.100}")
+        self._outbox().cancel(id)
+
+    def _message(self, target: Target, args: object) -> dict[str, Any]:
+        batch = self._attempt.batch
+        return {
+            "endpoint": messages.endpoint(target, batch.own_name),
+            "args": messages.arguments(args, batch.encode_any),
+        }
+
+    def _outbox(self) -> Outbox:
+        self._attempt.outbox = self._attempt.outbox or Outbox()
+        return self._attempt.outbox
+
+    def _replay(self, what: str) -> Replay:
+        if not (self._attempt.awaits and self._attempt.replay):
+            raise RuntimeError(
+                f"ctx.{what} must be awaited, in a method that is `async def`. "
+                "A plain def can call others with ctx.task"
+            )
+        return self._attempt.replay
+
+    def _refuse_in_view(self, endpoint: str) -> None:
+        if self._attempt.kind in DECLARED_VIEWS:
+            trail = self.trail
+            name = messages.spoken(endpoint, trail)
+            raise SafetyException(f"'{name}' may change state, and this call may only read", trail)
+
+
+class _Lock:
+    def __init__(self, taking: Awaitable[Any]) -> None:
+        self._taking: Awaitable[Any] | None = taking
+
+    async def __aenter__(self) -> None:
+        if self._taking:
+            await self._taking
+            self._taking = None
+
+    async def __aexit__(self, *error: object) -> None:
+        """The host lets go, and only after the run has committed what it did under the lock."""

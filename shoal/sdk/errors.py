@@ -1,8 +1,15 @@
 """The exceptions that an app raises or meets."""
 
+import sys
+from collections.abc import Iterable
 from typing import Self
 
 Place = tuple[str, int]  # a file and a line
+
+NO_ASYNCIO = (
+    "An app can't sleep or use asyncio: await ctx.call or ctx.fetch, several at once with "
+    "ctx.gather, and go on later with ctx.delay"
+)
 
 
 class AppError(Exception):
@@ -24,6 +31,48 @@ class AppError(Exception):
 
 class SearchException(Exception):
     """The run may not search, or its query was refused."""
+
+
+class ChainException(Exception):
+    """A call was refused for the chain that it is part of, before it ran."""
+
+    _trail: tuple[str, ...] = ()
+
+    def __init__(self, message: str, trail: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self._trail = tuple(map(str, trail))
+
+    @property
+    def trail(self) -> list[str]:
+        return list(self._trail)
+
+
+class LoopException(ChainException):
+    """The chain is too deep, or goes in a circle."""
+
+
+class SafetyException(ChainException):
+    """The chain may only read, and the call may change state."""
+
+
+class CallFailed(Exception):
+    """The callee committed nothing. `code` is shoal's own, such as APP_NOT_FOUND."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class OutcomeUnknown(Exception):
+    """No answer came in time. The callee may have committed, or may yet."""
+
+
+class FetchError(Exception):
+    """A fetch wasn't allowed, or got no response."""
 
 
 class Mismatch(TypeError):
@@ -56,6 +105,12 @@ class DeclarationError(Exception):
     def __init__(self, message: str, place: Place | None = None) -> None:
         super().__init__(message)
         self.place = place
+
+
+def caller() -> Place:
+    """The line that called the function which calls this."""
+    frame = sys._getframe(2)
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 class Abandoned(BaseException):

@@ -1,10 +1,23 @@
-"""From an exception to the failure that the host is told."""
+"""From an exception to the failure that the host is told, and back."""
 
 import traceback
 from collections.abc import Container
 from typing import Any
 
-from shoal.sdk.errors import AppError, DeclarationError, Mismatch, Place, Refusal, SearchException
+from shoal.sdk.errors import (
+    AppError,
+    CallFailed,
+    ChainException,
+    DeclarationError,
+    FetchError,
+    LoopException,
+    Mismatch,
+    OutcomeUnknown,
+    Place,
+    Refusal,
+    SafetyException,
+    SearchException,
+)
 
 MAX_MESSAGE_LENGTH = 4000
 MAX_FRAMES = 20
@@ -16,6 +29,11 @@ def of_run(error: BaseException, files: Container[str]) -> dict[str, Any]:
         return _failure("APP_ERROR", error.message, appCode=clean(error.code), status=error.status)
     if isinstance(error, Refusal):
         return _failure(error.code, str(error))
+    if isinstance(error, ChainException):
+        code = "LOOP" if isinstance(error, LoopException) else "SAFETY"
+        return _failure(code, _text(error), trail=[clean(hop) for hop in error.trail])
+    if isinstance(error, OutcomeUnknown):
+        return _failure("TIMEOUT", _text(error))
     if isinstance(error, MemoryError):
         return _failure("TRAP", "The app ran out of memory")
     place = _place(error, files)
@@ -25,6 +43,25 @@ def of_run(error: BaseException, files: Container[str]) -> dict[str, Any]:
     if isinstance(error, SearchException):
         return _failure("SEARCH_REFUSED", _text(error) + where)
     return _failure("APP_ERROR", _typed(error) + where)
+
+
+def exception(failure: dict[str, Any]) -> Exception:
+    """What an await raises when its ask has failed."""
+    code, message = failure["code"], failure["message"]
+    match code:
+        case "APP_ERROR" if "appCode" in failure:
+            return AppError(failure["appCode"], message, failure.get("status"))
+        case "LOOP":
+            return LoopException(message, failure.get("trail", ()))
+        case "SAFETY":
+            return SafetyException(message, failure.get("trail", ()))
+        case "TIMEOUT" | "INTERNAL":
+            return OutcomeUnknown(message)
+        case "FETCH_FAILED":
+            return FetchError(message)
+        case "SEARCH_REFUSED":
+            return SearchException(message)
+    return CallFailed(code, message)
 
 
 def of_load(error: BaseException, files: Container[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The host as the guest sees it: committed state, behind a cache, and search."""
+"""The host as the guest sees it: committed state, behind a cache, search, and facts of a run."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -77,6 +77,12 @@ class Host:
         for hit, row in zip(hits, answer["values"], strict=False):
             self._rows[query["collection"], hit["key"]] = row or None
         return hits
+
+    def trail(self, run: int) -> list[str]:
+        return list(self._question({"op": "trail", "run": run})["trail"])
+
+    def key(self, run: int) -> str:
+        return str(self._question({"op": "key", "run": run})["key"])
 
     def _question(self, question: dict[str, Any]) -> Any:
         asked = dumps(question)

@@ -6,19 +6,30 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, get_type_hints
 
-from shoal.sdk import compounds
+from shoal.sdk import compounds, routes
 from shoal.sdk.app import App, DeclaredCollection, DeclaredMethod
 from shoal.sdk.codecs import Codecs
 from shoal.sdk.context import Context
 from shoal.sdk.errors import DeclarationError, Mismatch, Place
-from shoal.sdk.layout import Layout
+from shoal.sdk.layout import STORAGE, Layout
+from shoal.sdk.routes import DeclaredRoute
 from shoal.sdk.scalars import Codec
+
+
+@dataclass(slots=True)
+class Receiver:
+    takes_event: bool
+    typed: bool  # its `event` has an annotation
+    when: Callable[[Any], object] | None
 
 
 @dataclass(slots=True)
 class Method:
     function: Callable[..., Any]
-    stateless: bool
+    kind: str
+    awaits: bool
+    receiver: Receiver | None
+    plain: bool  # it neither awaits nor receives, and takes the shortest way
     args: Codec
     result: Codec
 
@@ -28,17 +39,34 @@ class Interface:
         self.sent = Codecs(stored=False)
         self._stored = Codecs(stored=True)
         self.methods: dict[str, Method] = {}
-        self.layouts: dict[str, Layout] = {}
-        self.abi: dict[str, Any] = {"methods": [], "collections": []}
+        self.layouts: dict[str, Layout] = {
+            STORAGE: Layout(STORAGE, self._stored.of(Any), {}, {}, None)
+        }
+        self.abi: dict[str, Any] = {"methods": [], "collections": [], "routes": []}
+        self.abi["events"] = [{"name": n.name, "on": n.on} for n in app.narrowers.values()]
         for name, collection in app.collections.items():
             with _declared_at(collection.place, name):
                 self._add_collection(name, collection)
         for name, method in app.methods.items():
             with _declared_at(method.place, method.function.__name__):
                 self._add_method(name, method)
+        taken: set[str] = set()
+        for route in app.declared_routes:
+            with _declared_at(route.place, f"{route.verb} {route.path}"):
+                self._add_route(route, app.own_name(route.function), taken)
+
+    def _add_route(self, route: DeclaredRoute, name: str | None, taken: set[str]) -> None:
+        if name is None:
+            raise DeclarationError("its function must be declared, as with @app.observation")
+        arguments = self.methods[name].args.schema["properties"]
+        if fault := routes.fault(route.verb, route.path, arguments, taken):
+            raise DeclarationError(fault)
+        self.abi["routes"].append(
+            {"verb": route.verb, "path": route.path, "method": name, "readonly": route.readonly}
+        )
 
     def _add_method(self, name: str, declared: DeclaredMethod) -> None:
-        function = declared.function
+        function, kind, options = declared.function, declared.kind, declared.options
         hints = get_type_hints(function)
         parameters = list(inspect.signature(function).parameters.values())
         if not parameters or not _is_context(parameters.pop(0), hints):
@@ -53,9 +81,17 @@ class Interface:
                     default = codec.encode(parameter.default)
                     codec = replace(codec, schema={**codec.schema, "default": default})
             fields[parameter.name] = codec
-        args = compounds.record(fields, [p.name for p in parameters if p.default is p.empty])
-        result = self.sent.of(hints.get("return", Any))
-        self.methods[name] = Method(function, declared.kind == "computation", args, result)
+        required = [p.name for p in parameters if p.default is p.empty]
+        if declared.scheduled and required:
+            raise DeclarationError(f"a schedule gives no arguments: {required[0]} needs a default")
+        receiver = None
+        if "on" in options:
+            if fields.keys() - {"event"}:
+                raise DeclarationError("a receiver takes one parameter, named event, or none")
+            receiver = Receiver("event" in fields, "event" in hints, options.get("when"))
+        args, result = compounds.record(fields, required), self.sent.of(hints.get("return", Any))
+        plain = not (declared.awaits or receiver)
+        self.methods[name] = Method(function, kind, declared.awaits, receiver, plain, args, result)
 
         if name == "__init":
             self.abi["init"] = self.sent.schema(args)
@@ -63,11 +99,15 @@ class Interface:
         self.abi["methods"].append(
             {
                 "name": name,
-                "kind": declared.kind,
-                "public": declared.public,
+                "kind": kind,
+                "public": bool(options.get("public", not (receiver or declared.scheduled))),
                 "doc": inspect.getdoc(function) or "",
                 "args": self.sent.schema(args),
                 "result": self.sent.schema(result),
+                "awaits": declared.awaits,
+                "unchained": bool(options.get("unchained")),
+                "conditional": "when" in options,
+                **{option: options.get(option) for option in ("on", "every", "cron", "zone")},
             }
         )
 

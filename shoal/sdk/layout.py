@@ -20,6 +20,7 @@ from shoal.sdk.scalars import Codec
 Write = tuple[str, str, Row | None]
 
 DUE = "~due"
+STORAGE = "~storage"  # the raw keys of unmanaged methods
 MARK: Row = (0,)
 MAX_TERM_LENGTH = 100  # a longer value is indexed by its hash
 MAX_EXPIRY_WRITES = 150  # fits in an entry even with the longest keys

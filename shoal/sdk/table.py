@@ -9,7 +9,7 @@ from shoal.sdk import keys
 from shoal.sdk.errors import Mismatch
 from shoal.sdk.host import Host, Row
 from shoal.sdk.layer import Base, Layer
-from shoal.sdk.layout import MARK, Layout, Write, same, term, terms
+from shoal.sdk.layout import MARK, STORAGE, Layout, Write, same, term, terms
 
 ABSENT: Any = object()
 
@@ -161,4 +161,28 @@ class Table:
         return self._keys
 
     def _path(self, key: str) -> str:
-        return f"{self.layout.name}[{key!r}]"
+        name = self.layout.name
+        return f"{'ctx.storage' if name == STORAGE else name}[{key!r}]"
+
+
+class EffectTable(Table):
+    """An effect's table, which refuses every write."""
+
+    __slots__ = ()
+
+    def put(self, key: str, value: Any) -> None:
+        raise self._refusal(key)
+
+    def writes(self, now: float) -> list[Write]:
+        codec = self.layout.codec
+        for space, key, after in super().writes(now):
+            # Merely reading a row fills in the defaults of fields that it lacks.
+            before = self._before[key] if space == self.layout.name else None
+            if before and not same((codec.encode(codec.decode(before[0])),), after):
+                raise self._refusal(key)
+        return []
+
+    def _refusal(self, key: str) -> RuntimeError:
+        return RuntimeError(
+            f"An effect can't change {self._path(key)}: make it a transition, or call one"
+        )

@@ -5,7 +5,10 @@ import json
 import textwrap
 import zipfile
 
-from shoal.runs import Run
+from msgspec.structs import replace
+
+from shoal.errors import Failure
+from shoal.runs import Outcome, Run, Step
 from shoal.sandbox import Program
 from shoal.settings import Settings
 
@@ -96,3 +99,25 @@ class Driver:
 def results(outcomes):
     """Each outcome's result, or its failure's code."""
     return [o.failure.code if o.failure else json.loads(o.result) for o in outcomes]
+
+
+def settle(driver, started, answer):
+    """Replays a run until it ends. Gives its outcome, and the asks of each abandoned attempt.
+
+    `answer` gives an ask's result, or its Failure. A call to a method named `write` has an effect.
+    """
+    rounds, steps = [], list(started.steps)
+    while True:
+        [outcome] = driver.batch([replace(started, steps=steps)])
+        if not outcome.asks:
+            return outcome, rounds
+        assert outcome == Outcome(asks=outcome.asks)
+        rounds.append(outcome.asks)
+        steps += [step(ask, answer(ask)) for ask in outcome.asks]
+
+
+def step(ask, answer=None):
+    if isinstance(answer, Failure):
+        return Step(ask.id, failure=answer)
+    wrote = getattr(ask, "endpoint", "").endswith(".write")
+    return Step(ask.id, json.dumps(answer).encode(), wrote=wrote)

@@ -9,7 +9,12 @@ from shoal.errors import ShoalError
 from tests.sandbox.harness import Driver
 
 ABI = {
-    "methods": [{"name": "go", "kind": "transition", "result": {"type": ["integer", "null"]}}],
+    "methods": [
+        {"name": "go", "kind": "transition", "result": {"type": ["integer", "null"]}},
+        {"name": "wait", "kind": "effect", "awaits": True},
+        {"name": "look", "kind": "observation"},
+    ],
+    "events": [{"name": "big", "on": "sync"}],
     "collections": [{"name": "c", "schema": {"type": "array"}}],
 }
 TIMER = """
@@ -81,7 +86,7 @@ def test_a_component_without_the_sdk_reads_writes_and_emits():
         ('{"writes": [["!own", "a", 1]]}', "no collection '!own'"),
         ('{"writes": [["~due", "soon", 1]]}', "16 digits"),
         ('{"events": [{"kind": ""}]}', "malformed"),
-        ('{"failure": {"code": "TIMEOUT", "message": ""}}', "malformed"),
+        ('{"failure": {"code": "UNAVAILABLE", "message": ""}}', "malformed"),
         ("{}, {}", "more outcomes"),
         ("", "malformed"),
     ],
@@ -91,11 +96,41 @@ def test_the_host_trusts_no_outcome(outcome, message):
     assert failure.code == "BAD_RESULT" and message in failure.message
 
 
+CALL = {"op": "call", "id": "1", "endpoint": "a.b"}
+
+
+@pytest.mark.parametrize(
+    ("method", "outcome", "message"),
+    [
+        ("go", {"asks": [CALL]}, "isn't declared"),
+        ("wait", {"asks": [{**CALL, "op": "mayRead"}]}, "isn't declared"),
+        ("wait", {"asks": [CALL, CALL]}, "id of another"),
+        ("wait", {"asks": [{**CALL, "endpoint": "a.__expire"}]}, "malformed"),
+        ("wait", {"asks": [{**CALL, "args": []}]}, "must be an object"),
+        ("wait", {"asks": [{"op": "lock", "id": "1", "name": "a", "ttl": 0}]}, "malformed"),
+        ("wait", {"writes": [["c", "a", []]]}, "effect can't write"),
+        ("go", {"writes": [["~storage", "a", 1]]}, "Only an unmanaged"),
+        ("go", {"tasks": [{"endpoint": "a.b", "args": {"n": 2**53}}]}, "args.n is an integer"),
+        ("go", {"tasks": [{"endpoint": "a.b", "id": "1", "interval": -1}]}, "malformed"),
+        ("go", {"tasks": [{"endpoint": "a.b", "unchained": True}]}, "needs an id"),
+        ("go", {"tasks": [{"endpoint": "a.b", "id": "1"}] * 2}, "same id"),
+        ("look", {"tasks": [{"endpoint": "a.b", "id": "1"}]}, "can't make a delay"),
+        ("go", {"narrowed": [["big", "c", "a"]]}, "narrower event"),
+        ("go", {"narrowed": [["small", "c", "a"]], "writes": [["c", "a"]]}, "narrower event"),
+        ("go", {"failure": {"code": "LOOP", "message": "", "trail": [1]}}, "malformed"),
+    ],
+)
+def test_the_host_trusts_no_ask_or_message(method, outcome, message):
+    failure = Driver(component(json.dumps({"outcomes": [outcome]}))).failure(method)
+    assert failure.code == "BAD_RESULT" and message in failure.message
+
+
 @pytest.mark.parametrize(
     ("body", "question", "message"),
     [
         (ASK, '{"op": "count", "space": "!own"}', "can't answer"),
         (ASK, "", "can't answer"),
+        (ASK, '{"op": "key", "run": 1}', "wasn't given"),
         ("(loop (br 0))", "", "more than 0.1 s"),
         (f"(loop {ASK} (br 0))", '{"op": "count", "space": "c"}', "more than 0.1 s"),
         ("(drop (call $timer (i64.const 600000000000)))", "", "can't sleep"),
@@ -111,6 +146,13 @@ def abi_with(schema):
     return {"version": 1, "abi": {"collections": [{"name": "c", "schema": schema}]}}
 
 
+def abi_of(method, **parts):
+    return {"version": 1, "abi": {"methods": [{"name": "go", "kind": "effect", **method}], **parts}}
+
+
+ROUTE = {"verb": "GET", "path": "/", "method": "go", "readonly": True}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -119,6 +161,11 @@ def abi_with(schema):
         ({"loaded": {"version": 1, "abi": {"collections": [{"name": "!own"}]}}}, "malformed"),
         ({"loaded": {"version": 1, "abi": {"methods": ABI["methods"] * 2}}}, "share a name"),
         ({"loaded": abi_with({"type": "thing"})}, "schema of c"),
+        ({"loaded": abi_of({"on": "nothing"})}, "must name an event"),
+        ({"loaded": abi_of({"every": 1, "args": {"required": ["a"]}})}, "no arguments"),
+        ({"loaded": abi_of({}, events=[{"name": "sync", "on": "sync"}])}, "already an event"),
+        ({"loaded": abi_of({}, routes=[{**ROUTE, "method": "no"}])}, "no method no"),
+        ({"loaded": abi_of({}, routes=[ROUTE, ROUTE])}, "same verb and path"),
         ({"start": "unreachable"}, "crashed"),
     ],
 )

@@ -29,7 +29,6 @@ def refusal(app, **settings):
         ("del app", 1, "must define `app = App()`"),
         ("def f(): f()\nf()", 2, "RecursionError"),
         ("x = bytearray(10**9)", 2, "out of memory"),
-        ("@app.transition\nasync def f(ctx): ...", 2, "f is async"),
         ("@app.transition(confirm=True)\ndef f(ctx): ...", 2, "no option confirm"),
         ("@app.transition\ndef f(id: str): ...", 2, "`ctx: Context`"),
         ("@app.transition\ndef f(id): ...", 2, "`ctx: Context`"),
