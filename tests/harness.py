@@ -79,13 +79,17 @@ class Cluster:
         self.stop()
         self.http.close()
 
-    def start(self):
-        credentials = self.data / "credentials.json"
-        credentials.unlink(missing_ok=True)
+    def launch(self):
+        """Start it, and don't wait."""
+        (self.data / "credentials.json").unlink(missing_ok=True)
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(
                 self.command, env=self.env, cwd=self.data.parent, stdout=output, stderr=output
             )
+
+    def start(self):
+        self.launch()
+        credentials = self.data / "credentials.json"
         eventually(lambda: credentials.exists() or self.process.poll() is not None, 200)
         assert credentials.exists(), self.output.read_text()
         found = json.loads(credentials.read_text())
