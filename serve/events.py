@@ -43,4 +43,4 @@ def _start(visit: Visit) -> int | None:
         return None
     if not re.fullmatch(r"[0-9]{1,12}", index):
         raise ShoalError("BAD_REQUEST", "from must be an entry's index, such as 0")
-    return position(int(index)) - 1
+    return max(position(int(index)) - 1, 0)  # no event has position 0, where an empty ring ends

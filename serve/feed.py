@@ -83,9 +83,8 @@ class Feed:
         self, after: int, caller: str | None, kinds: Collection[str]
     ) -> tuple[bytes, int]:
         parts = []
-        if self._start is not None and after < self._start:
-            async with self._paging:
-                frames, gap = await self._fetch(after)
+        if self._lacks(after):
+            frames, gap = await self._look_back(after)
             if gap:
                 oldest = values.encode({"oldest": event_id(frames[0].position)})
                 parts.append(b"event: gap\n" + data_line(oldest))
@@ -100,6 +99,21 @@ class Feed:
                 if (size := size + len(text)) > CHUNK_BYTES:
                     break
         return b"".join(parts), after
+
+    def _lacks(self, after: int) -> bool:
+        return self._start is not None and after < self._start
+
+    async def _look_back(self, after: int) -> tuple[list[Frame], bool]:
+        """A page that adjoins the recent frames is kept, as readers often resume in crowds."""
+        async with self._paging:
+            frames, gap = await self._fetch(after) if self._lacks(after) else ([], False)
+        start = self._start or 0
+        adjoins = frames and not gap and after < start <= frames[-1].position
+        if adjoins and self._size < RECENT_BYTES:
+            earlier = [frame for frame in frames if frame.position <= start]
+            self._recent[:0], self._start = earlier, after
+            self._size += sum(len(frame.text) for frame in earlier)
+        return frames, gap
 
     async def _follow(self) -> None:
         while self._start is None:
