@@ -4,7 +4,18 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from shoal.errors import ShoalError
-from shoal.serve import account, apps, calls, deploys, events, ops, presence
+from shoal.serve import (
+    account,
+    apps,
+    calls,
+    connections,
+    deploys,
+    events,
+    ops,
+    parked,
+    presence,
+    routes,
+)
 from shoal.serve.routing import error_response
 
 ROUTERS = [
@@ -12,7 +23,13 @@ ROUTERS = [
     events.router,
     presence.router,
     apps.router,
+    apps.lenient,
     apps.owners,
+    routes.router,
+    parked.owners,
+    parked.operators,
+    connections.accounts,
+    connections.operators,
     deploys.router,
     account.router,
     ops.router,

@@ -9,10 +9,11 @@ from shoal import values
 from shoal.directory.tables import Access, Deployment
 from shoal.errors import ShoalError
 from shoal.names import account_name
-from shoal.serve.routing import AccountRoute, Body, OwnerRoute, Visit, json_response
+from shoal.serve.routing import AccountRoute, Body, LenientRoute, OwnerRoute, Visit, json_response
 from shoal.settings import Settings
 
 router = APIRouter(route_class=AccountRoute)
+lenient = APIRouter(route_class=LenientRoute)
 owners = APIRouter(route_class=OwnerRoute)
 
 
@@ -57,10 +58,9 @@ async def describe(visit: Visit) -> Response:
     return json_response(record(visit.deployment))
 
 
-@router.get("/apps/{app}/abi")
+@lenient.get("/apps/{app}/abi")
 async def abi(visit: Visit) -> Response:
-    _, abi = await visit.line.group.run("stale", "__abi", min_index=visit.deployment.first_index)
-    return json_response(abi)
+    return json_response(await visit.abi())
 
 
 @router.get("/apps/{app}/storage")

@@ -56,21 +56,19 @@ class View(Invocation):
 
 @router.post("/apps/{app}/intents")
 async def intents(visit: Visit) -> Response:
-    intent = await visit.parse(Intent, _room_for_args(visit.settings), code="INVALID_ARGS")
-    call = _call(intent, intent.idempotency_key, visit.settings)
-    return await _forward(
-        visit, _resendable(visit, intent, Job("call", [call], digest=call.digest))
-    )
+    intent = await visit.parse(Intent, room_for_args(visit.settings), code="INVALID_ARGS")
+    call = make_call(intent, intent.idempotency_key, visit.settings)
+    return await _answer(visit, _resendable(visit, intent, Job("call", [call], digest=call.digest)))
 
 
 @router.post("/apps/{app}/views")
 async def views(visit: Visit) -> Response:
-    view = await visit.parse(View, _room_for_args(visit.settings), code="INVALID_ARGS")
-    call = _call(view, None, visit.settings)
+    view = await visit.parse(View, room_for_args(visit.settings), code="INVALID_ARGS")
+    call = make_call(view, None, visit.settings)
     job = Job(
         view.consistency or "strong", [call], digest=call.digest, min_index=view.min_index or 0
     )
-    return await _forward(visit, job)
+    return await _answer(visit, job)
 
 
 @router.post("/apps/{app}/batch")
@@ -88,19 +86,21 @@ async def batch(visit: Visit) -> Response:
     calls = []
     for keyed in given.calls:
         try:
-            calls.append(_call(keyed, keyed.idempotency_key, settings, hashed=False))
+            calls.append(make_call(keyed, keyed.idempotency_key, settings, hashed=False))
         except ShoalError as error:
             calls.append(Call(keyed.method, refusal=error.failure))
     job = Job("batch", calls, digest=values.digest(values.encode(listed)), ordered=given.ordered)
-    return await _forward(visit, _resendable(visit, given, job))
+    return await _answer(visit, _resendable(visit, given, job))
 
 
-def _room_for_args(settings: Settings) -> int:
+def room_for_args(settings: Settings) -> int:
     """The limit is on compact UTF-8, which a client's spaces and escapes can make larger."""
     return 3 * settings.max_args_bytes
 
 
-def _call(given: Invocation, key: str | None, settings: Settings, *, hashed: bool = True) -> Call:
+def make_call(
+    given: Invocation, key: str | None, settings: Settings, *, hashed: bool = True
+) -> Call:
     if given.method.startswith("__"):
         raise ShoalError("RESERVED_METHOD", "methods whose names begin with __ are shoal's own")
     call = Call(given.method, values.encode(given.args or {}), key)
@@ -109,9 +109,7 @@ def _call(given: Invocation, key: str | None, settings: Settings, *, hashed: boo
             "TOO_LARGE", f"arguments may take {settings.max_args_bytes:,} bytes at most"
         )
     if hashed or key:
-        call.digest = values.digest(
-            b'{"args":%b,"method":%b}' % (call.args, values.encode(call.method))
-        )
+        call.digest = values.digest_call(call.method, call.args)
     return call
 
 
@@ -123,12 +121,16 @@ def _resendable(visit: Visit, given: Resendable, job: Job) -> Job:
     return job
 
 
-async def _forward(visit: Visit, job: Job) -> Response:
+async def _answer(visit: Visit, job: Job) -> Response:
+    return Response(await send(visit, job), media_type="application/json")
+
+
+async def send(visit: Visit, job: Job) -> bytes:
     if job.kind != "stale" and not visit.station.gate.in_touch:
         try:
             await visit.admit(lenient=False)
         except ShoalError as error:
             raise job.not_run(error.message) if error.code == "UNAVAILABLE" else error from None
-    job.caller = visit.grant.account
+    job.chain.caller = visit.grant.account
     job.min_index = max(job.min_index, visit.deployment.first_index)
-    return Response(await visit.line.group.send(job, visit.deadline), media_type="application/json")
+    return await visit.line.group.send(job, visit.deadline)

@@ -10,9 +10,11 @@ import msgspec
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from shoal import values
+from shoal import values, wiring
+from shoal.abi import Abi
 from shoal.directory.tables import Access, Deployment
 from shoal.errors import ShoalError
+from shoal.group import Group
 from shoal.names import app_name
 from shoal.sandbox import Program
 from shoal.serve.apps import check_metadata, record
@@ -68,26 +70,43 @@ async def create(visit: Visit) -> Response:
     )
     app = msgspec.convert(reserved, Deployment)
     try:
-        first_index = await _install(visit, app, wanted.args or {})
+        first_index, warnings = await _install(visit, app, wanted.args or {})
     except ShoalError as error:
         with contextlib.suppress(ShoalError):  # the coordinator would do it a little later
             await directory.run("call", "end", id=app.id, stage="founding")
         if error.status == 503 or error.code == "APP_NOT_FOUND":
-            raise ShoalError("UNAVAILABLE", "the app's replicas did not start in time") from None
+            raise ShoalError(
+                "UNAVAILABLE", f"the deploy was undone: {error.message.partition(';')[0]}"
+            ) from None
         raise ShoalError("INIT_FAILED", f"init failed: {error.message}", **error.details) from None
     await directory.run("call", "activate", id=app.id, first_index=first_index)
-    return json_response(record(app), 201)
+    return json_response({**record(app), "warnings": warnings}, 201)
 
 
-async def _install(visit: Visit, app: Deployment, args: dict[str, Any]) -> int:
-    """Put the bundle in the new group's log, and run its init. Returns the index after that."""
-    group = visit.station.line(app).group
+async def _install(visit: Visit, app: Deployment, args: dict[str, Any]) -> tuple[int, list[str]]:
+    """Fill the new group's log, up to its init. Returns the last index, and the warnings."""
+    station, group = visit.station, visit.station.line(app).group
     deadline = time.monotonic() + visit.settings.deploy_seconds
-    async for number, data in visit.station.directory.bundle_chunks(app.bundle):
-        chunk = {"number": number, "data": data}
-        await group.run("call", "__stage", chunk, wait_s=deadline - time.monotonic())
-    caller = visit.grant.account
-    index, _ = await group.run(
-        "call", "__init", args, caller=caller, wait_s=deadline - time.monotonic()
+
+    async def run(group: Group, method: str, args: dict[str, Any] | None = None) -> int:
+        wait_s = deadline - time.monotonic()
+        return (await group.run("call", method, args, caller=visit.grant.account, wait_s=wait_s))[0]
+
+    async for number, data in station.directory.bundle_chunks(app.bundle):
+        await run(group, "__stage", {"number": number, "data": data})
+    abi = msgspec.convert((await group.run("strong", "__abi"))[1], Abi)
+    receivers, narrower = wiring.receivers(abi), [event.name for event in abi.events]
+    wired = await station.directory.run(
+        "call", "wire", id=app.id, receivers=receivers, narrower=narrower
     )
-    return index
+    apps = {each.name: each for each in msgspec.convert(wired, list[Deployment])}
+    for publisher, added in wiring.subscriptions(list(apps.values()), app).items():
+        try:
+            await run(station.line(apps[publisher]).group, "__subscribe", {"all": added})
+        except ShoalError as error:
+            if error.code != "APP_NOT_FOUND":  # a publisher may be deleted at any time
+                raise ShoalError(
+                    "UNAVAILABLE", f"{publisher} did not take the subscription"
+                ) from None
+    await run(group, "__init", args)
+    return await run(group, "__start"), wiring.warnings(list(apps.values()), app, abi)

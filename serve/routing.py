@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from shoal import values
+from shoal.abi import Abi
 from shoal.directory.tables import Deployment, Grant
 from shoal.errors import ShoalError
 from shoal.names import key_hash
@@ -60,6 +61,9 @@ class Visit(Request):
     @property
     def line(self) -> "Line":
         return self.station.line(self.deployment)
+
+    async def abi(self) -> Abi:
+        return await self.line.abi(self.deployment.first_index)
 
     def key_hash(self) -> str:
         scheme, _, key = self.headers.get("authorization", "").partition(" ")

@@ -3,6 +3,9 @@
 import contextlib
 from dataclasses import dataclass
 
+import msgspec
+
+from shoal.abi import Abi
 from shoal.actors.network import RayNetwork
 from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
@@ -26,6 +29,13 @@ class Line:
     group: Group
     feed: Feed
     room: Room
+    _abi: Abi | None = None
+
+    async def abi(self, min_index: int) -> Abi:
+        if self._abi is None:
+            _, found = await self.group.run("stale", "__abi", min_index=min_index)
+            self._abi = msgspec.convert(found, Abi)
+        return self._abi
 
 
 class Station:

@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING, Any, Literal
 
 from shoal import values
+from shoal.chains import Chain
 from shoal.errors import ShoalError
 from shoal.jobs import Call, Job
 from shoal.link import Link
@@ -45,7 +46,7 @@ class Group:
     ) -> tuple[int, Any]:
         """Run a method on shoal's own behalf. Returns the index and the result."""
         call = Call(method, values.encode(args or {}))
-        job = Job(kind, [call], caller, min_index=min_index, internal=True)
+        job = Job(kind, [call], Chain(caller), "shoal", min_index=min_index)
         deadline = time.monotonic() + (wait_s or self._settings.request_seconds)
         answer = values.decode(await self.send(job, deadline))
         return answer["index"], answer["result"]

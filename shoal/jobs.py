@@ -1,9 +1,11 @@
 """What a gateway asks of a replica, and what comes back."""
 
+import time
 from typing import Literal
 
-from msgspec import Struct, msgpack
+from msgspec import Raw, Struct, field, json, msgpack
 
+from shoal.chains import Chain
 from shoal.errors import Failure, ShoalError
 from shoal.runs import Event
 
@@ -19,36 +21,59 @@ class Ticket(Struct, array_like=True, gc=False):
     floor: int
 
 
+class Delivery(Struct, array_like=True, gc=False):
+    """What a message from an outbox has beside its call."""
+
+    number: int  # its ticket's
+    key: str  # the same in every attempt
+    chain: Chain
+    is_event: bool
+    expires: float | None  # after this it is skipped
+
+
 class Call(Struct, array_like=True, gc=False):
     method: str
     args: bytes = b"{}"
     key: str | None = None  # the caller's own idempotency key
     digest: str = ""  # of method and arguments, to catch a key that is used for something else
     refusal: Failure | None = None  # why the gateway refuses this call of a batch
+    delivery: Delivery | None = None
 
 
 class Job(Struct, array_like=True):
-    """One request. Every kind but a batch has exactly one call."""
+    """One request. Only a batch, or mail from an outbox, has more than one call."""
 
-    kind: Literal["call", "batch", "strong", "stale"]
+    kind: Literal["call", "batch", "mail", "strong", "stale"]
     calls: list[Call]
-    caller: str | None = None
-    role: str | None = None
-    digest: str = ""  # the receipt's request hash
+    chain: Chain = field(default_factory=Chain)
+    # Who may run what: a client only public methods, an app any, and shoal the reserved ones too.
+    source: Literal["client", "route", "app", "shoal"] = "client"
+    digest: str = ""  # the receipt's request hash, if it is to have one
     min_index: int = 0
     ordered: bool = True  # whether a batch's calls depend on their order
-    internal: bool = False  # shoal's own: it may run reserved methods, and gets no receipt
+    runs: int | None = None  # how many it may have in flight, if it shares a request's allowance
+    began: float = field(default_factory=time.time)
     ticket: Ticket | None = None  # of the first call; the others take the next numbers
     resent: bool = False  # an earlier attempt may have run, or still may
     deadline: float = 0  # by the clock of the replica that gets it
 
     @property
     def writes(self) -> bool:
-        return self.kind in ("call", "batch")
+        return self.kind in ("call", "batch", "mail")
+
+    @property
+    def key_owner(self) -> str:
+        """Whose idempotency keys its calls have. No account's name has a `~`."""
+        return "~app" if self.source == "app" else self.chain.caller or ""
+
+    @property
+    def repeated(self) -> bool:
+        """Whether there may be other attempts at it. An app's own keys say so with `resent`."""
+        return self.resent or (self.source != "app" and any(call.key for call in self.calls))
 
     def not_run(self, reason: str) -> ShoalError:
         """The error for an attempt that did not run, which can't vouch for other attempts."""
-        if self.writes and (self.resent or any(call.key for call in self.calls)):
+        if self.writes and self.repeated:
             return timeout(reason)
         return ShoalError("UNAVAILABLE", f"{reason}; it did not run, so try again")
 
@@ -74,6 +99,10 @@ class Answer(Struct, array_like=True, gc=False):
     failure: Failure | None = None
 
 
+# In place of the answer to a message that is still running: the sender must ask again.
+PENDING = Answer(0, failure=Failure("PENDING", "it is still running"))
+
+
 class Reply(Struct, array_like=True, gc=False):
     """A job's JSON answer or its failure. With neither, it must be sent again elsewhere."""
 
@@ -88,6 +117,13 @@ class Replies(Struct, array_like=True):
     replies: list[Reply]
 
 
+class Answered(Struct):
+    """What is needed of an answer's JSON when it is passed on."""
+
+    index: int
+    result: Raw
+
+
 class Elsewhere(Exception):
     """This replica can't finish the job: another one must be asked."""
 
@@ -99,3 +135,5 @@ pack = msgpack.Encoder().encode
 unpack_jobs = msgpack.Decoder(dict[int, Job]).decode
 unpack_replies = msgpack.Decoder(Replies).decode
 unpack_answer = msgpack.Decoder(Answer).decode
+unpack_answers = msgpack.Decoder(list[Answer]).decode
+read_answer = json.Decoder(Answered).decode

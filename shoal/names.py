@@ -24,6 +24,22 @@ def namespace(app: str) -> str:
     return app.rpartition(".")[0] or "default"
 
 
+def full_name(app: str) -> str:
+    return app if "." in app else f"default.{app}"
+
+
+def split_endpoint(endpoint: str, here: str) -> tuple[str, str]:
+    """The app and the method that an endpoint names, when the app `here` uses it."""
+    app, _, method = endpoint.rpartition(".")
+    return app.removeprefix("default.") or here, method
+
+
+def heard_event(on: str, listener: str, publisher: str) -> str | None:
+    """Which event of `publisher` a receiver's `on` names, if any. An event's name may hold dots."""
+    prefixes = [publisher, full_name(publisher), *([""] if listener == publisher else [])]
+    return next((on[len(p) + 1 :] for p in prefixes if on.startswith(f"{p}.")), None)
+
+
 def account_name(text: str) -> str:
     if not re.fullmatch(_WORD, text):
         raise ShoalError("BAD_REQUEST", f"an account can't be named {text!r}: use {_RULE}")

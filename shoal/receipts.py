@@ -21,7 +21,7 @@ class Signer:
         if answer.failure:
             raise answer.failure.error()
         body = _as_json(answer, job)
-        if not job.internal:
+        if job.digest:
             body["receipt"] = self._receipt(answer.index, job.digest, answer.result)
         return values.encode(body)
 
@@ -64,10 +64,10 @@ def _as_json(answer: Answer, job: Job) -> dict[str, Any]:
     if answer.failure:
         return {"error": answer.failure.as_json()}
     body = {"index": answer.index, "result": Raw(answer.result)}
-    if job.writes:
+    if job.writes and job.source == "client":
         body["events"] = [
             {"index": answer.index, "seq": seq, "kind": event.kind, "data": Raw(event.data)}
             for seq, event in enumerate(answer.events)
-            if reaches(event.audience, job.caller)
+            if reaches(event.audience, job.chain.caller)
         ]
     return body

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import cast
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 KIB = 1024
@@ -41,6 +41,20 @@ class Settings(BaseSettings):
     # A replica that is further behind than these gets a snapshot.
     log_entries: PositiveInt = 20_000
     log_bytes: PositiveInt = 64 * MIB
+
+    # Calls between apps.
+    trail_depth: PositiveInt = 32
+    trail_repeats: NonNegativeInt = 3  # the visit that is refused; 0 refuses none
+    message_seconds: PositiveFloat = 60  # for a task, a receiver or a scheduled run
+    retry_seconds: list[NonNegativeFloat] = [1, 10, 30, 90]  # and then the message is parked
+    max_outbox: PositiveInt = 1_000_000  # messages that one app has waiting, delayed or parked
+    max_request_runs: PositiveInt = 4096  # in flight for one request, however they fan out
+    # Each attempt replays all the answers before it, so the cost is the square of these.
+    max_awaits: PositiveInt = 256
+    max_asks: PositiveInt = 2048
+    max_answers_bytes: PositiveInt = 16 * MIB
+    fetch_seconds: PositiveFloat = 30
+    max_fetch_bytes: PositiveInt = 4 * MIB
 
     # The gateway. Each stream holds a socket and a send buffer.
     max_event_streams: PositiveInt = 4096

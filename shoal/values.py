@@ -85,6 +85,20 @@ def canonical(text: bytes) -> bytes:
     return form
 
 
+def digest_call(method: str, args: bytes) -> str:
+    return digest(b'{"args":%b,"method":%b}' % (args, encode(method)))
+
+
 def digest(text: bytes) -> str:
     """The SHA-256 of a JSON text's canonical form, in hex."""
     return hashlib.sha256(canonical(text)).hexdigest()
+
+
+def takes_text(schema: dict[str, Any], text: str) -> bool:
+    """Whether a parameter is declared to take this text."""
+    if "enum" in schema:
+        return text in schema["enum"]
+    kinds = schema.get("type", [])
+    return "string" in ([kinds] if isinstance(kinds, str) else kinds) or any(
+        takes_text(option, text) for option in schema.get("anyOf", ())
+    )

@@ -16,13 +16,19 @@ class Signal:
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
+        self._firings = 0
 
     def fire(self) -> None:
+        self._firings += 1
         self._event.set()
         self._event.clear()
 
-    async def wait(self) -> None:
-        await self._event.wait()
+    async def wait(self, timeout_s: float | None = None) -> None:
+        if timeout_s is None:
+            await self._event.wait()
+        else:
+            firings = self._firings
+            await self.until(lambda: self._firings != firings, timeout_s)
 
     async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
         """Whether `condition` held in time. It is tested now, and at each firing."""

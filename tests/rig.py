@@ -5,6 +5,7 @@ import functools
 import time
 
 from shoal import chunks, values
+from shoal.chains import Chain
 from shoal.consensus import Member
 from shoal.group import Group
 from shoal.jobs import Call, Job
@@ -143,7 +144,9 @@ class Rig:
     def job(self, kind, method, args=None, key=None, **fields):
         text = values.encode(args or {})
         digest = values.digest(values.encode([method, args]))
-        return Job(kind, [Call(method, text, key, digest)], "caller", digest=digest, **fields)
+        return Job(
+            kind, [Call(method, text, key, digest)], Chain("caller"), digest=digest, **fields
+        )
 
     async def send(self, job, via=None, wait_s=20):
         return values.decode(await (via or self.group).send(job, time.monotonic() + wait_s))

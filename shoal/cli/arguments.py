@@ -43,13 +43,3 @@ def _value(name: str, text: str, is_text: IsText) -> Any:
     except ShoalError:
         return text  # if the method wants something else, it says what
     return text if is_text(name, text) else value
-
-
-def takes(schema: Schema, text: str) -> bool:
-    """Whether a parameter is declared to take this text."""
-    if "enum" in schema:
-        return text in schema["enum"]
-    kinds = schema.get("type", [])
-    return "string" in ([kinds] if isinstance(kinds, str) else kinds) or any(
-        takes(option, text) for option in schema.get("anyOf", ())
-    )

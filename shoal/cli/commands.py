@@ -10,7 +10,8 @@ from typing import Any
 import click
 from click import argument, option
 
-from shoal.cli import arguments, output, reports
+from shoal import values
+from shoal.cli import arguments, chains, output, reports
 from shoal.client import Answer, App, Client, EventGap
 
 # Someone is waiting. This is still long enough to pass one silent node, or an election.
@@ -63,6 +64,12 @@ def up(paths: Sequence[Path], data: Path, port: int, nodes: int | None) -> None:
 @option("--name", help="By default, the file's or the folder's name.")
 @option("--replicas", type=int, help="By default 3, or every node if there are fewer.")
 @option("--access", help="Who reaches the app. By default, members.")
+@option(
+    "--allow-fetch",
+    metavar="HOST[:PORT]",
+    multiple=True,
+    help="Let the app fetch from this host. It needs the ops key, and may be repeated.",
+)
 @_of_a_cluster
 def deploy(
     path: Path,
@@ -70,16 +77,19 @@ def deploy(
     name: str | None,
     replicas: int | None,
     access: str | None,
+    allow_fetch: Sequence[str],
     data: Path | None,
     as_json: bool,
 ) -> None:
     """Make an app of a .py file, a folder, a .zip or a .wasm."""
     given = arguments.parse(args, is_text=lambda *_: True)  # there is no ABI to ask yet
-    record = _connect(data).deploy(path, name, given, replicas, access)
+    record = _connect(data).deploy(path, name, given, replicas, access, allow_fetch)
     if as_json:
         output.for_programs(record)
     else:
         output.line(f"Deployed {record['name']} on {', '.join(record['replicas'])}.")
+        for warning in record["warnings"]:
+            output.line(f"Warning: {warning}")
 
 
 @commands.command(epilog=ARGS)
@@ -197,6 +207,38 @@ def delete(app: str, yes: bool, data: Path | None, as_json: bool) -> None:
         output.line(f"Deleted {target.name}.")
 
 
+@commands.command()
+@argument("app", required=False)
+@option("--replay", metavar="ID", help="Try a message again, with a fresh trail.")
+@option("--discard", metavar="ID", help="Drop a message for good.")
+@_of_a_cluster
+def parked(
+    app: str | None, replay: str | None, discard: str | None, data: Path | None, as_json: bool
+) -> None:
+    """List parked messages: those that APP sent, with payloads, or all, with the ops key."""
+    client = _connect(data)
+    if replay:
+        client.replay(replay, app)
+    if discard:
+        client.discard(discard, app)
+    if not (replay or discard):
+        messages = client.parked(app)
+        output.for_programs({"parked": messages}) if as_json else chains.parked(messages)
+    elif as_json:
+        output.for_programs({"replayed": replay, "discarded": discard})
+    else:
+        output.line(f"Replayed {replay}." if replay else f"Discarded {discard}.")
+
+
+@commands.command()
+@option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
+@_of_a_cluster
+def graph(mermaid: bool, data: Path | None, as_json: bool) -> None:
+    """Show which receivers hear which apps, and the circles that they could close."""
+    show = output.for_programs if as_json else chains.mermaid if mermaid else chains.graph
+    show(_connect(data).graph())
+
+
 def _connect(data: Path | None) -> Client:
     """A client that is closed when the command ends."""
     return click.get_current_context().with_resource(Client(data=data, retry_seconds=RETRY_SECONDS))
@@ -208,7 +250,7 @@ def _parsed(app: App, method: str, words: Sequence[str]) -> dict[str, Any]:
         return next((each["args"] for each in app.abi()["methods"] if each["name"] == method), {})
 
     def is_text(name: str, text: str) -> bool:
-        return arguments.takes(schema().get("properties", {}).get(name, {}), text)
+        return values.takes_text(schema().get("properties", {}).get(name, {}), text)
 
     return arguments.parse(words, is_text)
 

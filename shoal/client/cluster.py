@@ -1,9 +1,10 @@
 """A cluster, as the async client reaches it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 from shoal.client import credentials
 from shoal.client.app import AsyncApp
@@ -60,6 +61,7 @@ class AsyncClient:
         args: Mapping[str, object] | None = None,
         replicas: int | None = None,
         access: str | None = None,
+        allow_fetch: Sequence[str] = (),
     ) -> Json:
         """Make an app of a .py file, a folder, a .zip or a .wasm, and give its record."""
         from shoal.bundles import pack  # zipfile is slow to load, and only this needs it
@@ -69,6 +71,11 @@ class AsyncClient:
         if name is None:
             name = source.resolve().name if source.is_dir() else source.stem
         name = app_name(name)
+        if allow_fetch:  # what would stop the last step must stop the first
+            from shoal.fetch import host_rule
+
+            allow_fetch = list(map(host_rule, allow_fetch))
+            await session.get("/ops/node")
         binary = {"content-type": "application/octet-stream"}
         upload = Request("POST", "/bundles", bundle, binary, extra_s=DEPLOY_S)
         body = session.encoder.body(
@@ -81,7 +88,39 @@ class AsyncClient:
         create = Request("POST", "/apps", body, extra_s=DEPLOY_S)
         record: Json = await session.retries.send(create, "once")
         self._sessions.seen.pop(name, None)
+        if allow_fetch:
+            await self.allow_fetch(name, allow_fetch)
         return record
+
+    async def allow_fetch(self, app: str, hosts: Sequence[str]) -> None:
+        """Set the hosts that an app may fetch from. It needs the ops key."""
+        session = self._sessions.current()
+        body = session.encoder.body(hosts=list(hosts))
+        await session.change(Request("PUT", f"/ops/apps/{app_name(app)}/fetch", body), "set")
+
+    async def graph(self) -> Json:
+        """Which receivers of this account's apps hear which events, and the circles in that."""
+        graph: Json = await self._sessions.current().get("/graph")
+        return graph
+
+    async def parked(self, app: str | None = None) -> list[Json]:
+        """An app's parked messages, with payloads. Without an app, those that the ops key sees."""
+        session = self._sessions.current()
+        page = await session.get(_parked(app))
+        messages = list(page["parked"])
+        while page.get("next"):
+            page = await session.get(f"{_parked(app)}?after={page['next']}")
+            messages += page["parked"]
+        return messages
+
+    async def replay(self, id: str, app: str | None = None) -> None:
+        """Try a parked message again: as the owner of `app`, or else with the ops key."""
+        request = Request("POST", f"{_parked(app)}/{quote(id, safe='')}/replay")
+        await self._sessions.current().change(request, "once")
+
+    async def discard(self, id: str, app: str | None = None) -> None:
+        request = Request("DELETE", f"{_parked(app)}/{quote(id, safe='')}")
+        await self._sessions.current().change(request, "once")
 
     async def account(self) -> str:
         """The name of the account whose key this client has."""
@@ -98,3 +137,7 @@ class AsyncClient:
         request = Request("POST", "/ops/accounts", session.encoder.body(name=name))
         created: Json = await session.change(request, "once")
         return created
+
+
+def _parked(app: str | None) -> str:
+    return f"/apps/{app_name(app)}/parked" if app else "/ops/parked"

@@ -1,11 +1,13 @@
 """An app's life: founding, live, ending, forgotten."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from shoal.directory.tables import (
     Access,
     Deployment,
+    Receiver,
     app,
     bundles,
     deployments,
@@ -54,10 +56,19 @@ def reserve(
 
 
 @app.transition
+def wire(ctx: Context, id: str, receivers: list[Receiver], narrower: list[str]) -> list[Deployment]:
+    """Note what an app hears. Returns it with the others of its owner, as they stand then.
+
+    Of two apps that are deployed at once, the later sees the earlier, and joins the two.
+    """
+    deployment = _founding(id)
+    deployment.receivers, deployment.narrower = receivers, narrower
+    return _owned_by(deployment.owner)
+
+
+@app.transition
 def activate(ctx: Context, id: str, first_index: int) -> Deployment:
-    deployment = deployments.get(id)
-    if not deployment or deployment.stage != "founding":
-        raise AppError("UNAVAILABLE", "the deploy took too long, and was undone: try again")
+    deployment = _founding(id)
     deployment.stage, deployment.first_index = "live", first_index
     return deployment
 
@@ -71,6 +82,13 @@ def configure(
     deployment.access = access or deployment.access
     deployment.metadata = deployment.metadata if metadata is None else metadata
     return deployment
+
+
+@app.transition
+def allow_fetch(ctx: Context, name: str, hosts: list[str]) -> None:
+    if name not in names:
+        raise AppError("APP_NOT_FOUND", f"there is no app {name!r}")
+    deployments[names[name]].fetch = hosts
 
 
 @app.transition
@@ -92,12 +110,34 @@ def forget(ctx: Context, id: str) -> None:
 @app.observation
 def all_apps(ctx: Context) -> list[Deployment]:
     """Without their metadata, which is the owners' business."""
-    listed = list(deployments.values())
-    for deployment in listed:
-        deployment.metadata = {}
-    return listed
+    return [replace(deployment, metadata={}) for deployment in deployments.values()]
+
+
+@app.observation
+def own_apps(ctx: Context) -> list[Deployment]:
+    return _owned_by(ctx.caller)
+
+
+@app.observation
+def neighbours(ctx: Context, id: str, wanted: list[str]) -> list[Deployment | None]:
+    """For each name, its app if the app `id` may call and hear it."""
+    asker = deployments.get(id)
+    found = [deployments[names[name]] if name in names else None for name in wanted]
+    return [each if each and asker and each.owner == asker.owner else None for each in found]
 
 
 @app.computation
 def nothing(ctx: Context) -> None:
     """A view whose only use is its index."""
+
+
+def _founding(id: str) -> Deployment:
+    deployment = deployments.get(id)
+    if not deployment or deployment.stage != "founding":
+        raise AppError("UNAVAILABLE", "the deploy took too long, and was undone: try again")
+    return deployment
+
+
+def _owned_by(owner: str | None) -> list[Deployment]:
+    named = (deployments[id] for id in names.values())
+    return [replace(deployment, metadata={}) for deployment in named if deployment.owner == owner]

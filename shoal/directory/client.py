@@ -48,11 +48,13 @@ class Directory:
         self.index = max(self.index, index)
         return result
 
-    async def changed(self, index: int, wait_s: float) -> None:
-        """Return when the directory is past `index`, or after about `wait_s`."""
+    async def changed(self, index: int, wait_s: float) -> bool:
+        """Whether the directory gets past `index` within about `wait_s`."""
         await asyncio.sleep(0.02)  # so that a burst of changes is one
         with contextlib.suppress(ShoalError):
             await self.group.run("stale", "nothing", min_index=index + 1, wait_s=wait_s)
+            return True
+        return False
 
     async def all_apps(
         self, kind: Literal["strong", "stale"] = "strong", wait_s: float | None = None

@@ -30,6 +30,14 @@ class Bundle:
 
 
 @dataclass
+class Receiver:
+    method: str
+    on: str
+    kind: str
+    conditional: bool
+
+
+@dataclass
 class Deployment:
     """An app, from the start of its deploy until its replicas are erased. `id` is its group's."""
 
@@ -43,6 +51,9 @@ class Deployment:
     metadata: dict[str, Any] = field(default_factory=dict)
     stage: Literal["founding", "live", "ending"] = "founding"
     first_index: int = 0  # no state before this entry is fit to be read
+    receivers: list[Receiver] = field(default_factory=list)
+    narrower: list[str] = field(default_factory=list)  # the events that it declares
+    fetch: list[str] = field(default_factory=list)  # the hosts that the operator allows it
 
 
 @dataclass

@@ -199,9 +199,13 @@ class Reign:
     def applied(self) -> int:
         return self._log.applied
 
-    def propose(self, data: Sequence[bytes]) -> int:
+    @property
+    def last_index(self) -> int:
+        return self._log.raft.last_index
+
+    def propose(self, data: Sequence[bytes]) -> None:
         self._log.flush_soon()
-        return self._log.raft.propose(data)
+        self._log.raft.propose(data)
 
     async def reach(self, index: int) -> None:
         """Wait until this term's log is applied up to `index`."""

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Callable
+from typing import Any
 
-from shoal.errors import Failure
-from shoal.jobs import Answer, Elsewhere, Job, Ticket, timeout
-from shoal.replica.writer import Writer
+from shoal.errors import Failure, ShoalError
+from shoal.jobs import Answer, Elsewhere, timeout
+from shoal.replica.turns import Turn
 from shoal.store import Reader
 
 MISMATCH = Failure(
@@ -14,77 +15,71 @@ MISMATCH = Failure(
     "this idempotency key was used for another method or other arguments: use a new key",
 )
 
-Name = tuple[str, int] | tuple[str, str]  # sender and number, or caller and key
+Name = tuple[str, int] | tuple[str, str]  # sender and number, or owner and key
+Begun = Answer | asyncio.Future[Any]  # the future gives an Answer, or None if the reign ended
+
+
+async def finish(begun: Begun) -> Answer:
+    answer = begun if isinstance(begun, Answer) else await begun
+    if answer is None:
+        raise Elsewhere(ran=True)
+    return answer
 
 
 class Once:
-    """Repeats a committed answer, joins a run in flight, or hands the call to the writer."""
+    """Repeats a committed answer, joins a run in flight, or starts one."""
 
-    def __init__(self, writer: Writer, reader: Reader) -> None:
-        self.writer = writer
-        self._reader = reader
-        self._flying: dict[Name, tuple[str, asyncio.Future[Answer | None]]] = {}
+    def __init__(self, reader: Reader, start: Callable[[Turn], Begun]) -> None:
+        self._reader, self._start = reader, start
+        self._flying: dict[Name, tuple[str, asyncio.Future[Any]]] = {}
 
-    async def call(self, job: Job, positions: range) -> list[Answer]:
-        """Run some of a job's calls, in order."""
-        first = job.ticket
-        assert first is not None
-        floor, kept = self._reader.tickets(
-            first.sender, first.number + positions[0], len(positions)
-        )
-        if first.number < floor:
+    def begin(self, turns: list[Turn]) -> list[Begun]:
+        """Queue some calls of one job, in order."""
+        tickets = [turn.ticket for turn in turns if turn.ticket]
+        floor, kept = self._reader.tickets(tickets[0].sender, tickets[0].number, tickets[-1].number)
+        if tickets[0].number < floor:
             raise timeout("its sender has given up on this call")
-        names: list[Name] = []
-        try:
-            begun = [
-                kept.get(first.number + position) or self._begin(job, position, first, names)
-                for position in positions
-            ]
-            answers = []
-            for step in begun:
-                answer = step if isinstance(step, Answer) else await step
-                if answer is None:
-                    raise Elsewhere(ran=True)
-                answers.append(answer)
-            return answers
-        finally:
-            for name in names:
-                self._flying.pop(name, None)
+        return [
+            kept.get(ticket.number) or self._begin(turn, (ticket.sender, ticket.number))
+            for turn, ticket in zip(turns, tickets, strict=True)
+        ]
 
-    def _begin(
-        self, job: Job, position: int, first: Ticket, names: list[Name]
-    ) -> Answer | Awaitable[Answer | None]:
-        call, ticket = (
-            job.calls[position],
-            Ticket(first.sender, first.number + position, first.floor),
-        )
-        own: list[Name] = [(ticket.sender, ticket.number)]
+    def _begin(self, turn: Turn, ticket: Name) -> Begun:
+        job, call = turn.job, turn.call
+        names = [ticket]
         if call.key:
-            own.append((job.caller or "", call.key))
-            if committed := self._reader.keyed(job.caller or "", call.key, time.time()):
+            names.append((job.key_owner, call.key))
+            if committed := self._reader.keyed(job.key_owner, call.key, time.time()):
                 return committed[1] if committed[0] == call.digest else Answer(0, failure=MISMATCH)
-        for name in own:
+        for name in names:
             if (flying := self._flying.get(name)) and not flying[1].done():
                 if flying[0] != call.digest:
                     return Answer(0, failure=MISMATCH)
                 return (
-                    asyncio.ensure_future(self._rejoin(flying[1], job, position))
+                    asyncio.ensure_future(self._rejoin(flying[1], turn))
                     if job.resent
                     else flying[1]
                 )
         # The answer to a resend is logged whatever it is, or an attempt that was held up could
         # still commit after it. So is each in a batch, or a resend would run it out of order.
-        remember = job.resent or (job.ordered and position < len(job.calls) - 1)
-        answer = self.writer.submit(job, call, ticket, remember=remember)
-        for name in own:
-            self._flying[name] = (call.digest, answer)
-        names += own
-        return answer
+        turn.remember = job.resent or (job.ordered and call is not job.calls[-1])
+        begun = self._start(turn)
+        if not isinstance(begun, Answer):
+            self._flying |= dict.fromkeys(names, (call.digest, begun))
+            begun.add_done_callback(lambda done: self._land(names, done))
+        return begun
 
-    async def _rejoin(
-        self, flying: asyncio.Future[Answer | None], job: Job, position: int
-    ) -> Answer | None:
+    def _land(self, names: list[Name], done: asyncio.Future[Any]) -> None:
+        for name in names:
+            if name in self._flying and self._flying[name][1] is done:
+                del self._flying[name]
+
+    async def _rejoin(self, flying: asyncio.Future[Any], turn: Turn) -> Answer | None:
         """Wait for another attempt, then find its answer in the store, or make one that is kept."""
-        if await flying is None:
+        try:
+            await finish(flying)
+            return await finish(self.begin([turn])[0])
+        except Elsewhere:
             return None
-        return (await self.call(job, range(position, position + 1)))[0]
+        except ShoalError as error:
+            return Answer(0, failure=error.failure)

@@ -21,7 +21,9 @@ from shoal.receipts import Signer
 from shoal.replica.applog import AppLog, Line
 from shoal.replica.desk import Desk
 from shoal.replica.log import Log, SnapshotArrived
+from shoal.replica.neighbours import Neighbours
 from shoal.replica.service import Service
+from shoal.replica.turns import Home
 from shoal.store import Store, is_damage, set_aside
 from shoal.waiting import Signal, Tasks
 
@@ -45,7 +47,10 @@ class Replica:
         self._group, self._app, self._node = group, app, node
         self._settings, self._network = settings, network
         self._folder = node.group_folder(group)
-        self._signer = Signer(app, node.name, node.identity().receipt_seed)
+        identity = node.identity()
+        self._home = Home(group, app, identity.key(f"app {group}").encode(), settings)
+        self._neighbours = Neighbours(self._home, network, identity.first_nodes, node.name)
+        self._signer = Signer(app, node.name, identity.receipt_seed)
         self._app_log, self._presence = AppLog(), Presence(settings)
         self._desk = Desk(self._answer, settings)
         self._store: Store | None = None
@@ -133,6 +138,7 @@ class Replica:
             self._stop(_Reopen())
 
     async def close(self) -> None:
+        self._neighbours.close()
         self._life.cancel()
         await asyncio.wait([self._life])
 
@@ -181,7 +187,7 @@ class Replica:
 
         log = Log(self._node.name, store, self._settings, send, stop, self._changed)
         service = Service(
-            self._group, store, log, self._signer, self._app_log, self._settings, stop
+            self._home, store, log, self._neighbours, self._signer, self._app_log, stop
         )
         self._store, self._service, self._stop = store, service, stop
         try:

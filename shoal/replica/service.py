@@ -3,49 +3,51 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shoal import values
-from shoal.errors import Failure, ShoalError
-from shoal.jobs import Answer, Call, Elsewhere, Job
+from shoal.errors import ShoalError
+from shoal.jobs import PENDING, Answer, Elsewhere, Job, pack
 from shoal.receipts import Signer
-from shoal.replica import code
+from shoal.replica import code, parked
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
+from shoal.replica.leader import Leader
 from shoal.replica.log import Log
-from shoal.replica.once import Once
+from shoal.replica.neighbours import Neighbours
+from shoal.replica.once import Begun, finish
+from shoal.replica.turns import Home, Turn, admit
 from shoal.replica.views import Views
 from shoal.replica.writer import Writer
 from shoal.store import Reader, Store
 from shoal.waiting import Tasks
 
-if TYPE_CHECKING:
-    from shoal.settings import Settings
+# A message that awaits holds up those behind it for no longer than this.
+HOLD_S = 0.05
 
 
 class Service:
     def __init__(
         self,
-        group: str,
+        home: Home,
         store: Store,
         log: Log,
+        neighbours: Neighbours,
         signer: Signer,
         app_log: AppLog,
-        settings: "Settings",
         stop: Callable[[BaseException], None],
     ) -> None:
         def lane(*, views: bool) -> Lane:
-            return Lane(store.folder, settings, partial(code.load, group, settings, views=views))
+            return Lane(store.folder, home.settings, partial(code.load, home, views=views))
 
         self.log = log
-        self.reader = Reader(store.folder, settings)
-        self.views = Views(store, log, settings, partial(lane, views=True), app_log, stop)
-        self._signer, self._settings = signer, settings
+        self.reader = Reader(store.folder, home.settings)
+        self.views = Views(home, store, log, neighbours, partial(lane, views=True), app_log, stop)
+        self._home, self._signer = home, signer
         self._lane = lane(views=False)
-        self._once: Once | None = None
+        self._leading: Leader | None = None
         self._tasks = Tasks(stop)
-        self._tasks.start(self._lead(app_log, stop))
+        self._tasks.start(self._lead(neighbours, app_log, stop))
 
     async def close(self) -> None:
         self.log.close()
@@ -56,67 +58,63 @@ class Service:
 
     @property
     def leads(self) -> bool:
-        return self._once is not None and not self._once.writer.reign.over
+        return self._leading is not None and not self._leading.writer.reign.over
 
     async def answer(self, job: Job) -> bytes:
-        if job.kind == "batch":
-            return self._signer.batch(job, await self._batch(job))
-        call = job.calls[0]
         if job.kind == "stale":
             await self._catch_up(job.min_index)
         else:
             self._leader()
-        kind = await self._kind(job, call)
-        if kind == "refused":
-            answer = _refused(call)
-        elif kind == "call":
-            (answer,) = await self._leader().call(job, range(1))
-        else:
-            if job.kind != "stale":
-                await self._confirm(job)
-            answer = await self._view(job, call)
-        return self._signer.one(job, answer)
-
-    async def _batch(self, job: Job) -> list[Answer]:
-        """Neighbours of one kind go together, and each such stretch waits for the one before."""
-        leader = self._leader()
+        methods = {} if job.source == "shoal" else await self.views.methods()
+        turns = [admit(self._home, job, position, methods) for position in range(len(job.calls))]
+        if job.kind == "mail":
+            return pack(await self._take_mail(job, turns))
         answers: list[Answer] = []
-        for kind, stretch in groupby([await self._kind(job, call) for call in job.calls]):
-            positions = range(len(answers), len(answers) + len(list(stretch)))
-            calls = job.calls[positions.start : positions.stop]
-            if leader is not self._once:
-                raise Elsewhere(ran=True)
-            if kind == "refused":
-                answers += map(_refused, calls)
-            elif kind == "call":
-                answers += await leader.call(job, positions)
-            else:
-                await self._confirm(job)
-                answers += await asyncio.gather(*(self._view(job, call) for call in calls))
+        for stretch in _stretches(turns) if job.ordered else [turns]:
+            answers += [await finish(begun) for begun in self._begin(stretch, bool(answers))]
+        if job.kind == "batch":
+            return self._signer.batch(job, answers)
+        return self._signer.one(job, answers[0])
+
+    def _begin(self, turns: list[Turn | Answer], under_way: bool = False) -> list[Begun]:
+        """Start some calls of one job together."""
+        calls = [turn for turn in turns if isinstance(turn, Turn) and not turn.is_view]
+        begun = iter(self._leader(ran=under_way).once.begin(calls) if calls else ())
+        return [
+            turn
+            if isinstance(turn, Answer)
+            else (asyncio.ensure_future(self._view(turn)) if turn.is_view else next(begun))
+            for turn in turns
+        ]
+
+    async def _take_mail(self, job: Job, turns: list[Turn | Answer]) -> list[Answer]:
+        """Unless the job is `ordered`, a message that is slow to end is answered with PENDING."""
+        begun = self._begin(turns)
+        slow = {
+            future
+            for turn, future in zip(turns, begun, strict=True)
+            if isinstance(future, asyncio.Future) and isinstance(turn, Turn) and turn.method.awaits
+        }
+        slow = (await asyncio.wait(slow, timeout=HOLD_S))[1] if slow and not job.ordered else set()
+        answers = []
+        for each in begun:
+            answer = (
+                PENDING if isinstance(each, asyncio.Future) and each in slow else await finish(each)
+            )
+            # An attempt that never ran has left no answer under its ticket, so another still may.
+            unrun = answer.failure and not answer.index and answer.failure.code == "TIMEOUT"
+            answers.append(
+                PENDING if unrun else Answer(answer.index, answer.result, [], answer.failure)
+            )
         return answers
 
-    async def _kind(self, job: Job, call: Call) -> str:
-        if job.internal:
-            return "call" if job.writes else "view"
-        method = await self.views.method(call.method)
-        if call.refusal or method is None or not method.public:
-            return "refused"
-        return "call" if job.writes and not method.declared_view else "view"
-
-    def _leader(self) -> Once:
-        if self._once is None or self._once.writer.reign.over:
-            raise Elsewhere(ran=False)
-        return self._once
-
-    async def _confirm(self, job: Job) -> None:
-        writer = self._leader().writer
-        while sweep := writer.sweep():
-            await asyncio.shield(sweep)
-        await writer.reign.confirm()
-        await self._catch_up(job.min_index)
+    def _leader(self, *, ran: bool = False) -> Leader:
+        if self._leading is None or self._leading.writer.reign.over:
+            raise Elsewhere(ran=ran)
+        return self._leading
 
     async def _catch_up(self, index: int) -> None:
-        log, wait_s = self.log, self._settings.catch_up_seconds
+        log, wait_s = self.log, self._home.settings.catch_up_seconds
         if log.raft.role == "learner":  # it may be empty, and far from caught up
             raise Elsewhere(ran=False)
         if log.applied < index and not await log.progress.until(
@@ -128,36 +126,64 @@ class Service:
                 f"within {wait_s:g} s: try again, or ask for a strong view",
             )
 
-    async def _view(self, job: Job, call: Call) -> Answer:
-        if call.method.startswith("__"):
-            return Answer(self.log.applied, values.encode(await self._inspect(call.method)))
-        return await self.views.run(job, call)
+    async def _view(self, turn: Turn) -> Answer | None:
+        try:
+            if turn.job.kind != "stale":
+                await self._leader().confirm()
+                await self._catch_up(turn.job.min_index)
+            if not turn.run.method.startswith("__"):
+                return await self.views.run(turn)
+            return Answer(self.log.applied, values.encode(await self._reserved(turn)))
+        except ShoalError as error:
+            return Answer(self.log.applied, failure=error.failure)
+        except Elsewhere:
+            return None
 
-    async def _inspect(self, what: str) -> Any:
-        """The reserved views, which describe the app without running it."""
-        if what == "__abi":
-            return await self.views.abi()
-        if what == "__newest_event":
-            return self.reader.newest_event()
+    async def _reserved(self, turn: Turn) -> Any:
+        """The views that shoal runs on an app, and that run no app code."""
+        args = values.decode(turn.run.args)
+        match turn.run.method:
+            case "__abi":
+                return await self.views.abi()
+            case "__newest_event":
+                return self.reader.newest_event()
+            case "__parked":
+                return [
+                    parked.describe(self._home, *row) for row in self.reader.outbox.parked(**args)
+                ]
+            case "__lock":
+                return await self._leader().locks.acquire(**args, deadline=turn.job.deadline)
+            case "__unlock":
+                return self._leader().locks.release(**args)
         own = [sizes for sizes in self.reader.sizes() if not sizes[0].startswith(("!", "~"))]
         return {"keys": sum(s[1] for s in own), "bytes": sum(s[2] for s in own), "blobs": 0}
 
-    async def _lead(self, app_log: AppLog, stop: Callable[[BaseException], None]) -> None:
-        """Give each reign a writer, once all entries of earlier terms are applied."""
+    async def _lead(
+        self, neighbours: Neighbours, app_log: AppLog, stop: Callable[[BaseException], None]
+    ) -> None:
+        """Give each reign a leader, once all entries of earlier terms are applied."""
         log = self.log
         while True:
             await log.progress.until(lambda: log.reign and log.applied >= log.reign.first_index)
             assert log.reign
-            writer = Writer(log.reign, self._lane, app_log, stop)
-            self._once = Once(writer, self.reader)
+            writer = Writer(self._home, log.reign, self._lane, app_log, stop)
+            self._leading = Leader(self._home, writer, self.reader, neighbours, self.views.methods)
             log.progress.fire()
             try:
                 await log.progress.until(lambda: not self.leads)
             finally:
-                self._once = None
+                self._leading = None
                 writer.close()
 
 
-def _refused(call: Call) -> Answer:
-    message = f"this app has no public method {call.method!r}: its ABI lists those that it has"
-    return Answer(0, failure=call.refusal or Failure("METHOD_NOT_FOUND", message))
+def _stretches(turns: list[Turn | Answer]) -> list[list[Turn | Answer]]:
+    """Calls that can be queued together and still take effect in order."""
+    stretches: list[list[Turn | Answer]] = [[]]
+    last = None
+    for turn in turns:
+        if isinstance(turn, Turn):
+            if last and (last.is_view != turn.is_view or (last.method.awaits and not last.is_view)):
+                stretches.append([])
+            last = turn
+        stretches[-1].append(turn)
+    return stretches

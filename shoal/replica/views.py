@@ -1,24 +1,28 @@
 """Chooses the lane for a view, and keeps the search indexes."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from shoal.abi import Abi, Method
 from shoal.errors import ShoalError
-from shoal.jobs import Answer, Call, Job
+from shoal.jobs import Answer
+from shoal.replica import outcomes
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
 from shoal.replica.log import Log
+from shoal.replica.neighbours import Neighbours
+from shoal.replica.replay import Replay
+from shoal.replica.turns import Home, Turn
 from shoal.replica.viewer import Viewer
-from shoal.runs import Hit, Query
+from shoal.runs import Hit, Outcome, Query
 from shoal.sandbox import Program
 from shoal.store import Reader, Store
 from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
     from shoal.search import Indexes, IndexStatus
-    from shoal.settings import Settings
 
 CHECK_S = 0.1
 QUIET_S = 2
@@ -29,13 +33,15 @@ class Views:
 
     def __init__(
         self,
+        home: Home,
         store: Store,
         log: Log,
-        settings: "Settings",
+        neighbours: Neighbours,
         new_lane: Callable[[], Lane],
         app_log: AppLog,
         stop: Callable[[BaseException], None],
     ) -> None:
+        self._home, self._neighbours = home, neighbours
         self._folder, self._lineage = store.folder / "search", store.id
         self._plain = Viewer(new_lane(), _defer, app_log, stop)
         self._searching = Viewer(new_lane(), self._search, app_log, stop)
@@ -44,7 +50,7 @@ class Views:
         self._methods: dict[str, Method] = {}
         self._indexes: Indexes | None = None
         self._tasks = Tasks(stop)
-        self._tasks.start(self._keep_up(log, settings.touched_ring))
+        self._tasks.start(self._keep_up(log, home.settings.touched_ring))
 
     async def close(self) -> None:
         self._tasks.cancel()
@@ -59,17 +65,36 @@ class Views:
             self._methods = {method.name: method for method in self._abi.methods}
         return self._abi
 
-    async def method(self, name: str) -> Method | None:
+    async def methods(self) -> dict[str, Method]:
         await self.abi()
-        return self._methods.get(name)
+        return self._methods
 
-    async def run(self, job: Job, call: Call) -> Answer:
-        if call.method not in self._searchers:
-            answer = await self._plain.submit(job, call)
-            if not answer.failure or answer.failure.code != "DEFERRED":
-                return answer
-            self._searchers.add(call.method)
-        return await self._searching.submit(job, call)
+    async def run(self, turn: Turn) -> Answer:
+        if turn.overdue:
+            return Answer(0)
+        index, outcome = await self._attempt(turn)
+        if outcome.asks:
+            with Replay(self._home, self._neighbours, turn).running() as replay:
+                while outcome.asks:
+                    await replay.answer(outcome)
+                    index, outcome = await self._attempt(turn)
+        if turn.looped and outcome.result == b"true":
+            raise turn.looped
+        # A view commits nothing, so its tasks go to their callees' outboxes before it answers.
+        for task in outcome.tasks:
+            post = outcomes.post(self._home.name, task, turn.chain(), time.time())
+            await self._neighbours.hand_over(
+                post, time.monotonic() + turn.job.deadline - time.time()
+            )
+        return Answer(index, outcome.result, [], outcome.failure)
+
+    async def _attempt(self, turn: Turn) -> tuple[int, Outcome]:
+        if turn.run.method not in self._searchers:
+            index, outcome = await self._plain.submit(turn)
+            if not outcome.failure or outcome.failure.code != "DEFERRED":
+                return index, outcome
+            self._searchers.add(turn.run.method)
+        return await self._searching.submit(turn)
 
     def search_status(self) -> "dict[str, IndexStatus]":
         return self._indexes.status() if self._indexes else {}

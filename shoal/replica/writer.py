@@ -4,15 +4,18 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from math import inf
 
-from shoal.errors import ShoalError
-from shoal.jobs import Answer, Call, Elsewhere, Job, Ticket, pack
-from shoal.replica import code
+from shoal.chains import CADENCE, Chain
+from shoal.errors import Failure, ShoalError
+from shoal.jobs import Answer, Call, Elsewhere, Job, pack
+from shoal.mail import Post, Publish
+from shoal.replica import outcomes
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
 from shoal.replica.log import Reign
+from shoal.replica.turns import OWN_CALL, Home, Turn
 from shoal.runs import Outcome, Run, Write
 from shoal.sandbox import Program
 from shoal.sdk.layer import Layer
@@ -25,73 +28,85 @@ RETRY_SWEEP_S = 0.1
 MAX_UNCOMMITTED = 2048
 MAX_UNCOMMITTED_BYTES = 8 * 1024 * 1024
 
+OUTBOX_FULL = Failure(
+    "OVERLOADED",
+    "the app's outbox is full: see whether its messages are parked, or wait for a callee",
+)
 
-@dataclass(slots=True)
-class Turn:
-    """A call in the queue. Its answer is None if the reign ended first."""
-
-    job: Job
-    call: Call
-    ticket: Ticket | None
-    remember: bool  # log its answer even if it fails or changes nothing
-    answer: asyncio.Future[Answer | None]
+# An attempt ends with an answer, or with what it awaits, or with None if the reign ended first.
+End = asyncio.Future[Answer | Outcome | None]
+_Uncommitted = tuple[int, int, list[Write]]  # the last index, size and writes of some entries
 
 
 class Writer:
     """It lasts for one reign, so uncommitted outcomes go when the leader steps down."""
 
     def __init__(
-        self, reign: Reign, lane: Lane, app_log: AppLog, stop: Callable[[BaseException], None]
+        self,
+        home: Home,
+        reign: Reign,
+        lane: Lane,
+        app_log: AppLog,
+        stop: Callable[[BaseException], None],
     ) -> None:
         self.reign = reign
-        self._lane, self._app_log = lane, app_log
-        self._queue: deque[Turn] = deque()
+        self.subscriptions: outcomes.Subscriptions = {}  # the lane reads it: never change it
+        self.mailed = Signal()  # an entry with mail has been applied
+        self.tasks = Tasks(lambda error: None if isinstance(error, Elsewhere) else stop(error))
+        self._home, self._lane, self._app_log = home, lane, app_log
+        self._queue: deque[tuple[Turn, End]] = deque()
         self._arrived = Signal()
-        self._unanswered: set[asyncio.Future[Answer | None]] = set()
-        self._uncommitted: deque[tuple[int, int, list[Write]]] = deque()  # index, bytes, writes
+        self._open: set[End] = set()
+        self._uncommitted: deque[_Uncommitted] = deque()
         self._last_index = reign.first_index
         self._warm = False
         self._expiry: float | None = 0  # when an entity next expires; at first, unknown
-        self._sweep: asyncio.Future[Answer | None] | None = None
-        self._tasks = Tasks(lambda error: None if isinstance(error, Elsewhere) else stop(error))
-        self._tasks.start(self._work())
+        self._sweep: End | None = None
+        self.tasks.start(self._work())
 
     def close(self) -> None:
-        self._tasks.cancel()
-        for answer in self._unanswered:
-            if not answer.done():
-                answer.set_result(None)
+        self.tasks.cancel()
+        for end in list(self._open):
+            self._resolve(end, None)
 
-    def submit(
-        self, job: Job, call: Call, ticket: Ticket | None = None, *, remember: bool = False
-    ) -> asyncio.Future[Answer | None]:
-        if self.reign.over:
-            raise Elsewhere(ran=True)
-        turn = Turn(job, call, ticket, remember, asyncio.get_running_loop().create_future())
-        self._unanswered.add(turn.answer)
-        self._queue.append(turn)
+    def submit(self, turn: Turn) -> End:
+        end = self._new_end()
+        self._queue.append((turn, end))
         self._arrived.fire()
-        return turn.answer
+        return end
 
-    def sweep(self) -> asyncio.Future[Answer | None] | None:
+    def commit(self, record: Record, *, remember: bool = False) -> End:
+        """Log a record that the host has made. It writes nothing that app code can read."""
+        end = self._new_end()
+        self._log([(end, record, remember)])
+        return end
+
+    def sweep(self) -> End | None:
         """If entities are due to expire, the run that deletes them. It goes before all others."""
         if self._expiry is not None and self._expiry <= time.time():
             self._expiry = None
-            job = Job("call", [Call("__expire")], deadline=float("inf"))
-            self._sweep = self.submit(job, job.calls[0])
+            job = Job("call", [Call("__expire")], Chain(trail=CADENCE), "shoal", deadline=inf)
+            run = Run("__expire", b"{}", trail=CADENCE)
+            self._sweep = self.submit(Turn(job, job.calls[0], OWN_CALL, run))
             self._queue.rotate()
         return self._sweep if self._sweep and not self._sweep.done() else None
+
+    def _new_end(self) -> End:
+        if self.reign.over:
+            raise Elsewhere(ran=True)
+        self._open.add(end := asyncio.get_running_loop().create_future())
+        return end
 
     async def _work(self) -> None:
         while True:
             await self._make_room()
             self.sweep()
-            if turns := self._take():
-                outcomes = await self._run(turns)
+            if taken := self._take():
+                ends = await self._run(taken)
                 if self.reign.over:
                     return
-                self._queue.extendleft(reversed(turns[len(outcomes) :]))
-                self._log(turns, outcomes)
+                self._queue.extendleft(reversed(taken[len(ends) :]))
+                self._log([(end, e, t.remember) for (t, end), e in zip(taken, ends, strict=False)])
             elif not self._queue:
                 wait_s = None if self._expiry is None else self._expiry - time.time()
                 await self._arrived.until(lambda: self._queue, wait_s)
@@ -108,93 +123,115 @@ class Writer:
             else:
                 return
 
-    def _take(self) -> list[Turn]:
-        turns: list[Turn] = []
-        now = time.time()
-        while self._queue and len(turns) < RUNS_AT_ONCE:
-            turn = self._queue.popleft()
-            if turn.job.deadline < now:
-                error = turn.job.not_run("the call waited too long behind others")
-                self._resolve(turn, Answer(0, failure=error.failure))
-            elif turn.call.method != "__stage":
-                turns.append(turn)
+    def _take(self) -> list[tuple[Turn, End]]:
+        """The next turns. One that has a recording needs the sandbox to itself."""
+        taken: list[tuple[Turn, End]] = []
+        while self._queue and len(taken) < RUNS_AT_ONCE:
+            if taken and (taken[0][0].recording or self._queue[0][0].recording):
+                break
+            turn, end = self._queue.popleft()
+            if answer := turn.late("the call waited too long behind others"):
+                self._resolve(end, answer)
             else:
-                self._log([turn], [code.stage(turn.call.args)])
-        return turns
+                taken.append((turn, end))
+        return taken
 
-    async def _run(self, turns: list[Turn]) -> list[Outcome]:
-        runs = [Run(t.call.method, t.call.args, t.job.caller, t.job.role) for t in turns]
+    async def _run(self, taken: list[tuple[Turn, End]]) -> list[Record | Outcome]:
+        turns = [turn for turn, _ in taken]
         try:
-            outcomes, self._expiry = await self._lane.use(
-                partial(_run_on_top, runs, list(self._uncommitted), self._warm)
-            )
+            work = partial(self._run_on_top, turns, list(self._uncommitted), self.subscriptions)
+            ends, self._expiry = await self._lane.use(work)
         except ShoalError as error:  # the bundle did not load
-            return [Outcome(failure=error.failure)] * len(turns)
-        self._warm = True
-        if self._expiry and turns[0].answer is self._sweep and not outcomes[0].writes:
+            return [outcomes.failed(turn, error.failure, time.time()) for turn in turns]
+        if self._expiry and taken[0][1] is self._sweep and not ends[0].writes:
             self._expiry = max(self._expiry, time.time() + RETRY_SWEEP_S)
-        return outcomes
+        return ends
 
-    def _log(self, turns: list[Turn], outcomes: list[Outcome]) -> None:
-        now = time.time()
-        entries: list[bytes] = []
-        answers: list[tuple[Turn, Answer]] = []
-        for turn, outcome in zip(turns, outcomes, strict=False):
-            self._app_log.add(turn.call.method, outcome.log)
-            record = _record(turn, outcome, now)
-            if record.writes or record.events or record.key or turn.remember:
-                entries.append(pack(record))
-                self._last_index += 1
-            answers.append((turn, record.answer(self._last_index)))
-        if entries:
-            # The log may hold entries of its own, such as a change of members, in between.
-            skipped = self.reign.propose(entries) - self._last_index
-            self._last_index += skipped
-            for _, answer in answers:
-                answer.index += skipped
-            writes = [write for outcome in outcomes for write in outcome.writes]
-            self._uncommitted.append((self._last_index, sum(map(len, entries)), writes))
-        self._tasks.start(self._answer(answers, all_logged=len(entries) == len(answers)))
-
-    async def _answer(self, answers: list[tuple[Turn, Answer]], *, all_logged: bool) -> None:
-        # An answer with no entry has nothing to show that this replica still led when it ran.
-        if not all_logged:
-            await self.reign.confirm()
-        await self.reign.reach(answers[-1][1].index)
-        for turn, answer in answers:
-            self._resolve(turn, answer)
-
-    def _resolve(self, turn: Turn, answer: Answer) -> None:
-        self._unanswered.discard(turn.answer)
-        if not turn.answer.done():
-            turn.answer.set_result(answer)
-
-
-def _run_on_top(
-    runs: list[Run],
-    uncommitted: list[tuple[int, int, list[Write]]],
-    warm: bool,
-    program: Program,
-    applied: Reader,
-) -> tuple[list[Outcome], float | None]:
-    state: Layer[bytes] = Layer(applied)
-    for index, _, writes in uncommitted:
-        if index > applied.index:
-            for write in writes:
+    def _run_on_top(
+        self,
+        turns: list[Turn],
+        uncommitted: list[_Uncommitted],
+        heard: outcomes.Subscriptions,
+        program: Program,
+        applied: Reader,
+    ) -> tuple[list[Record | Outcome], float | None]:
+        """On the lane: the first turns' records, or their outcomes if they await."""
+        state: Layer[bytes] = Layer(applied)
+        for index, _, writes in uncommitted:
+            if index > applied.index:
+                for write in writes:
+                    state.put(*write)
+        recording = turns[0].recording
+        warm, self._warm = self._warm and not recording, not recording
+        ran = program.run(
+            [t.run for t in turns], recording.over(state) if recording else state, warm=warm
+        )
+        ends: list[Record | Outcome] = []
+        now, limit = time.time(), self._home.settings.max_outbox
+        for turn, outcome in zip(turns, ran, strict=False):
+            self._app_log.add(turn.run.method, outcome.log)
+            if outcome.asks:
+                ends.append(outcome)
+                continue
+            record = outcomes.record(self._home.name, turn, outcome, state, heard, now)
+            posts = any(isinstance(change, Post | Publish) for change in record.mail)
+            # A full outbox stops clients, but not the messages that would empty it.
+            if posts and turn.job.source in ("client", "route") and len(applied.outbox) >= limit:
+                record = outcomes.failed(turn, OUTBOX_FULL, now)
+            ends.append(record)
+            if record.failure and outcome.writes:
+                self._warm = False  # the later runs, and the guest's cache, saw those writes
+                break
+            for write in record.writes:
                 state.put(*write)
-    outcomes = program.run(runs, state, warm=warm)
-    for outcome in outcomes:
-        for write in outcome.writes:
-            state.put(*write)
-    return outcomes, program.next_expiry(state)
+        return ends, program.next_expiry(state)
 
+    def _log(self, ended: list[tuple[End, Record | Outcome, bool]]) -> None:
+        entries: list[bytes] = []
+        writes: list[Write] = []
+        answers: list[tuple[End, Answer]] = []
+        paused: list[tuple[End, Outcome]] = []
+        mailed = False
+        # The log may have added entries of its own, such as a change of members.
+        first = self.reign.last_index
+        for end, record, remember in ended:
+            if isinstance(record, Outcome):
+                paused.append((end, record))
+                continue
+            if record.writes or record.events or record.mail or record.key or remember:
+                entries.append(pack(record))
+                writes += record.writes
+                mailed |= bool(record.mail)
+                self._last_index = first + len(entries)
+            answers.append((end, record.answer(self._last_index)))
+        if entries:
+            self.reign.propose(entries)
+            self._uncommitted.append((self._last_index, sum(map(len, entries)), writes))
+        if answers:
+            confirm = len(entries) < len(answers)
+            self.tasks.start(self._give(answers, self._last_index, confirm=confirm, mailed=mailed))
+        if paused:
+            self.tasks.start(self._give(paused, self._last_index))
 
-def _record(turn: Turn, outcome: Outcome, now: float) -> Record:
-    call = turn.call
-    # A call that failed may be tried again under its key.
-    key = (
-        (turn.job.caller or "", call.key, call.digest) if call.key and not outcome.failure else None
-    )
-    return Record(
-        now, outcome.result, outcome.writes, outcome.events, turn.ticket, key, outcome.failure
-    )
+    async def _give(
+        self,
+        ends: list[tuple[End, Answer]] | list[tuple[End, Outcome]],
+        index: int,
+        *,
+        confirm: bool = False,
+        mailed: bool = False,
+    ) -> None:
+        """Nothing leaves before all that its run read has committed."""
+        # An answer with no entry has nothing to show that this replica still led when it ran.
+        if confirm:
+            await self.reign.confirm()
+        await self.reign.reach(index)
+        for end, value in ends:
+            self._resolve(end, value)
+        if mailed:
+            self.mailed.fire()
+
+    def _resolve(self, end: End, value: Answer | Outcome | None) -> None:
+        self._open.discard(end)
+        if not end.done():
+            end.set_result(value)

@@ -1,4 +1,4 @@
-"""One replica's SQLite file: its log, state, event ring and idempotency records."""
+"""One replica's SQLite file: its log, state, event ring, idempotency records and outbox."""
 
 from shoal.store.files import Damaged, Refused, is_damage, set_aside
 from shoal.store.reader import Reader

@@ -12,6 +12,7 @@ from shoal.events import Page
 from shoal.jobs import Answer, unpack_answer
 from shoal.runs import Event
 from shoal.store import files
+from shoal.store.outbox import Outbox
 from shoal.store.records import unpack_record
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Reader:
         self._db.execute("PRAGMA query_only = ON")
         self._settings = settings
         self.index = 0
+        self.outbox = Outbox(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -106,13 +108,13 @@ class Reader:
         row = self._db.execute(query, (caller, key, oldest)).fetchone()
         return (row[0], unpack_answer(row[1])) if row else None
 
-    def tickets(self, sender: str, first: int, count: int) -> tuple[int, dict[int, Answer]]:
+    def tickets(self, sender: str, first: int, last: int) -> tuple[int, dict[int, Answer]]:
         """A sender's floor, and the answers that are kept for some of its numbers."""
         rows = self._db.execute(
             """SELECT floor, number, answer FROM senders LEFT JOIN tickets
-               ON tickets.sender = senders.sender AND number >= ? AND number < ?
+               ON tickets.sender = senders.sender AND number BETWEEN ? AND ?
                WHERE senders.sender = ?""",
-            (first, first + count, sender),
+            (first, last, sender),
         ).fetchall()
         answers = {number: unpack_answer(answer) for _, number, answer in rows if answer}
         return (rows[0][0] if rows else 0), answers

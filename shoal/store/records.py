@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from math import inf
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, msgpack
@@ -10,7 +11,9 @@ from shoal.consensus import DATA, Entry
 from shoal.errors import Failure
 from shoal.events import position
 from shoal.jobs import Answer, Ticket, pack
+from shoal.mail import APP_SENDER, Mail
 from shoal.runs import Event, Write
+from shoal.store import outbox
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -32,6 +35,7 @@ class Record(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields=
     ticket: Ticket | None = None
     key: tuple[str, str, str] | None = None  # caller, idempotency key, digest
     failure: Failure | None = None
+    mail: list[Mail] = []
 
     def answer(self, index: int) -> Answer:
         return Answer(index, self.result, self.events, self.failure)
@@ -56,7 +60,20 @@ def apply(
 
 
 def _write_state(db: sqlite3.Connection, records: Records) -> None:
-    last = {(space, key): value for _, record in records for space, key, value in record.writes}
+    """Write each key once, with its last value. Mail needs the values in between."""
+    last: dict[tuple[str, str], bytes | None] = {}
+
+    def before(space: str, key: str) -> bytes | None:
+        if (space, key) in last:
+            return last[space, key]
+        row = db.execute("SELECT value FROM state WHERE space = ? AND key = ?", (space, key))
+        return next(row, [None])[0]
+
+    for index, record in records:
+        if record.mail:
+            outbox.apply(db, index, record, before)
+        for space, key, value in record.writes:
+            last[space, key] = value
     db.executemany(
         "INSERT INTO state VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
         [(*row, value) for row, value in last.items() if value is not None],
@@ -111,7 +128,8 @@ def _keep_tickets(db: sqlite3.Connection, records: Records, settings: "Settings"
     db.executemany(
         """INSERT INTO senders VALUES (?, ?, ?)
            ON CONFLICT DO UPDATE SET floor = max(floor, excluded.floor), time = excluded.time""",
-        [(sender, floor, now) for sender, floor in floors.items()],
+        # An outbox resends after any length of time, so an app is never forgotten.
+        [(s, floor, inf if s.startswith(APP_SENDER) else now) for s, floor in floors.items()],
     )
     db.executemany("DELETE FROM tickets WHERE sender = ? AND number < ?", floors.items())
     db.execute(

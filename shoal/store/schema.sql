@@ -8,6 +8,7 @@ CREATE TABLE meta (
     base_term    INTEGER NOT NULL DEFAULT 0,
     base_members BLOB    NOT NULL DEFAULT x'90',  -- MessagePack; an empty list until founded
     applied      INTEGER NOT NULL DEFAULT 0,
+    outbox_size  INTEGER NOT NULL DEFAULT 0,
     ring_size    INTEGER NOT NULL DEFAULT 0,
     ring_dropped INTEGER NOT NULL DEFAULT -1  -- the position of the last event dropped
 );
@@ -82,4 +83,26 @@ CREATE TABLE tickets (
 
 CREATE TRIGGER forget_sender AFTER DELETE ON senders BEGIN
     DELETE FROM tickets WHERE sender = old.sender;
+END;
+
+-- A message gets a new position whenever it becomes ready, and that is its ticket's number.
+CREATE TABLE outbox (
+    position INTEGER PRIMARY KEY,
+    app      TEXT NOT NULL,
+    due      REAL,  -- 0 if it is ready, and NULL if it is parked
+    name     TEXT,  -- by which a delay is cancelled
+    message  BLOB NOT NULL
+);
+
+CREATE INDEX outbox_ready ON outbox (app) WHERE due = 0;
+CREATE INDEX outbox_later ON outbox (due) WHERE due > 0;
+CREATE INDEX outbox_parked ON outbox (position) WHERE due IS NULL;
+CREATE INDEX outbox_named ON outbox (name) WHERE name IS NOT NULL;
+
+CREATE TRIGGER count_posted AFTER INSERT ON outbox BEGIN
+    UPDATE meta SET outbox_size = outbox_size + 1;
+END;
+
+CREATE TRIGGER count_dropped AFTER DELETE ON outbox BEGIN
+    UPDATE meta SET outbox_size = outbox_size - 1;
 END;

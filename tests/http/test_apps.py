@@ -11,7 +11,9 @@ def test_an_app_is_created_described_and_deleted(cluster):
     fields = {"args": {"start": 7}, "metadata": {"team": "blue"}}
     response = cluster.create("ledger.py", "shop.ledger", **fields)
     assert response.status_code == 201
-    assert response.json() == {
+    record = response.json()
+    assert record.pop("warnings") == []
+    assert record == {
         "name": "shop.ledger",
         "bundle": hashlib.sha256(zipped((APPS / "ledger.py").read_text())).hexdigest(),
         "owner": cluster.account,
@@ -24,8 +26,8 @@ def test_an_app_is_created_described_and_deleted(cluster):
     app = App(cluster, "shop.ledger")
     for node in range(3):
         assert ok(app.viewed("read", node=node, consistency="stale"))["result"] == 7
-        assert ok(app.get(node=node)) == response.json()
-    assert response.json() in ok(cluster.get("/apps"))["apps"]
+        assert ok(app.get(node=node)) == record
+    assert record in ok(cluster.get("/apps"))["apps"]
     add = next(method for method in ok(app.get("/abi"))["methods"] if method["name"] == "add")
     assert (add["kind"], add["args"]["properties"]["by"]["type"]) == ("transition", "integer")
     assert error_of(cluster.create("ledger.py", "shop.ledger")) == (409, "EXISTS")

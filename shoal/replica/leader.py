@@ -1,0 +1,103 @@
+"""All that a replica does only while it leads. It lasts for one reign."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from shoal import values
+from shoal.abi import Method
+from shoal.errors import ShoalError
+from shoal.jobs import Answer, Elsewhere, timeout
+from shoal.mail import Drop, Mail, Post, Replay, Subscription
+from shoal.replica import code, outcomes, replay, timers
+from shoal.replica.courier import Courier
+from shoal.replica.locks import Locks
+from shoal.replica.neighbours import Neighbours
+from shoal.replica.once import Begun, Once, finish
+from shoal.replica.recording import Recording
+from shoal.replica.subscribers import Subscribers
+from shoal.replica.turns import Home, Turn
+from shoal.replica.writer import OUTBOX_FULL, End, Writer
+from shoal.runs import Outcome
+from shoal.store import Reader, Record
+
+
+class Leader:
+    def __init__(
+        self,
+        home: Home,
+        writer: Writer,
+        reader: Reader,
+        neighbours: Neighbours,
+        methods: Callable[[], Awaitable[dict[str, Method]]],
+    ) -> None:
+        self.writer, self.locks = writer, Locks()
+        self.once = Once(reader, self._start)
+        self._home, self._reader, self._neighbours = home, reader, neighbours
+        self._subscribers = Subscribers(writer, reader)
+        writer.tasks.start(Courier(home, writer, reader, neighbours, self._subscribers).work())
+        writer.tasks.start(timers.Timers(home, writer, reader, methods).work())
+
+    async def confirm(self) -> None:
+        """Wait until a view would see every write that has been answered, and nothing expired."""
+        while sweep := self.writer.sweep():
+            await asyncio.shield(sweep)
+        await self.writer.reign.confirm()
+
+    def _start(self, turn: Turn) -> Begun:
+        if turn.run.method.startswith("__") and turn.run.method != "__init":
+            return self._reserved(turn)
+        if turn.overdue:
+            return self._commit(turn, Record(time.time(), b"null", [], []))
+        if not turn.method.awaits:
+            return self.writer.submit(turn)
+        turn.recording = Recording() if turn.method.kind == "effect" else None
+        return self.writer.tasks.start(self._replay(turn, self.writer.submit(turn)))
+
+    async def _replay(self, turn: Turn, first: End) -> Answer | None:
+        try:
+            try:
+                with replay.Replay(self._home, self._neighbours, turn).running() as run:
+                    end = await first
+                    while isinstance(end, Outcome):
+                        await run.answer(end)
+                        end = await self.writer.submit(turn)
+                        if isinstance(end, Answer) and not end.index:  # it did not run
+                            raise timeout("the run's time was up before its calls had answered")
+                    return end
+            except ShoalError as error:
+                record = outcomes.failed(turn, error.failure, time.time())
+                # A client that retries after TIMEOUT must be able to get further.
+                turn.remember &= error.code != "TIMEOUT" or turn.job.kind == "mail"
+                return await finish(self._commit(turn, record))
+        except (Elsewhere, asyncio.CancelledError):
+            return None  # the reign is over
+
+    def _commit(self, turn: Turn, record: Record) -> End:
+        record.ticket = turn.ticket
+        return self.writer.commit(record, remember=turn.remember)
+
+    def _reserved(self, turn: Turn) -> Begun:
+        """The calls that shoal makes on an app, and that run no app code."""
+        method, args, now = turn.run.method, turn.run.args, time.time()
+        mail: list[Mail]
+        if method == "__subscribe":
+            return self._subscribers.add(
+                msgspec.convert(values.decode(args)["all"], list[Subscription])
+            )
+        if method == "__start":
+            return self._commit(turn, timers.start())
+        if method == "__stage":
+            return self._commit(turn, Record(now, b"null", [code.stage(args)], []))
+        if method == "__post":
+            if len(self._reader.outbox) >= self._home.settings.max_outbox:
+                return Answer(0, failure=OUTBOX_FULL)
+            mail = list(msgspec.convert(values.decode(args)["all"], list[Post]))
+        elif self._reader.outbox.is_parked(position := values.decode(args)["position"]):
+            mail = [Replay(position) if method == "__replay" else Drop([position])]
+        else:
+            missing = ShoalError("NOT_FOUND", "there is no such parked message")
+            return self._commit(turn, outcomes.failed(turn, missing.failure, now))
+        return self._commit(turn, Record(now, b"null", [], [], mail=mail))

@@ -1,0 +1,123 @@
+"""What lies outside a replica's own state: other apps of its owner, locks, and allowed hosts."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+
+from shoal.abi import Abi, Method
+from shoal.directory.client import Directory
+from shoal.directory.tables import Deployment
+from shoal.errors import ShoalError
+from shoal.group import Group
+from shoal.mail import Post
+from shoal.network import Network
+from shoal.replica.turns import Home
+from shoal.runs import FetchAsk, LockAsk
+from shoal.waiting import Tasks
+
+# Calls between apps wait for each other, so a narrow window would make a chain wait for itself.
+WINDOW = 64
+POLL_S = 3
+
+
+@dataclass(slots=True)
+class Neighbour:
+    deployment: Deployment
+    group: Group
+    _methods: dict[str, Method] | None = field(default=None, init=False)
+
+    async def methods(self, deadline: float) -> dict[str, Method]:
+        if self._methods is None:
+            wait_s, first = deadline - time.monotonic(), self.deployment.first_index
+            _, abi = await self.group.run("stale", "__abi", min_index=first, wait_s=wait_s)
+            self._methods = {method.name: method for method in msgspec.convert(abi, Abi).methods}
+        return self._methods
+
+
+class Neighbours:
+    """It remembers the apps that it has found, until the directory says that they have changed."""
+
+    def __init__(self, home: Home, network: Network, nodes: list[str], here: str) -> None:
+        self._home, self._network, self._here = home, network, here
+        self._directory = Directory(network, nodes, here, home.settings)
+        self._known: dict[str, Neighbour] = {}
+        self._following: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
+
+    def close(self) -> None:
+        self._tasks.cancel()
+
+    async def find(self, name: str, deadline: float) -> Neighbour | None:
+        """An app of the same owner, which may still be founding."""
+        known = self._known.get(name)
+        if not known or known.deployment.stage != "live":
+            await self._look_up([name], deadline - time.monotonic())
+        return self._known.get(name)
+
+    async def live(self, name: str, deadline: float) -> Neighbour:
+        found = await self.find(name, deadline)
+        if not found or found.deployment.stage != "live":
+            raise no_app(name)
+        return found
+
+    async def hand_over(self, post: Post, deadline: float) -> None:
+        group = (await self.live(post.message.app, deadline)).group
+        await group.run("call", "__post", {"all": [post]}, wait_s=deadline - time.monotonic())
+
+    async def lock(self, ask: LockAsk, holder: str, deadline: float) -> None:
+        group = (await self.live(self._home.name, deadline)).group
+        args = {"name": ask.name, "holder": holder, "ttl_s": ask.ttl_s}
+        await group.run("strong", "__lock", args, wait_s=deadline - time.monotonic())
+
+    def unlock(self, holder: str) -> None:
+        async def release(own: Neighbour) -> None:
+            with contextlib.suppress(ShoalError):  # then the locks end with their time, or leader
+                await own.group.run("strong", "__unlock", {"holder": holder})
+
+        if own := self._known.get(self._home.name):
+            self._tasks.start(release(own))
+
+    async def fetch(self, ask: FetchAsk, deadline: float) -> bytes:
+        from shoal import fetch  # few apps need an HTTP client
+
+        name = self._home.name
+        if not fetch.is_allowed(ask.url, (await self.live(name, deadline)).deployment.fetch):
+            await self._look_up(
+                [name], deadline - time.monotonic()
+            )  # it may have just been allowed
+        allowed = (await self.live(name, deadline)).deployment.fetch
+        return await fetch.fetch(ask, allowed, deadline - time.monotonic(), self._home.settings)
+
+    async def _look_up(self, names: list[str], wait_s: float) -> None:
+        found = await self._directory.run(
+            "strong", "neighbours", id=self._home.id, wanted=names, wait_s=wait_s
+        )
+        for name, app in zip(names, msgspec.convert(found, list[Deployment | None]), strict=True):
+            known = self._known.get(name)
+            if known and app and known.deployment.id == app.id:
+                known.deployment = app
+                continue
+            if known:
+                self._known.pop(name).group.close(no_app(name))
+            if app:
+                group = Group(
+                    self._network, app.id, app.nodes, self._here, self._home.settings, WINDOW
+                )
+                self._known[name] = Neighbour(app, group)
+        if self._known and not self._following:
+            self._following = self._tasks.start(self._follow())
+
+    async def _follow(self) -> None:
+        seen = self._directory.index
+        while True:
+            if await self._directory.changed(seen, POLL_S):
+                with contextlib.suppress(ShoalError):
+                    await self._look_up(list(self._known), POLL_S)
+                    seen = self._directory.index
+
+
+def no_app(name: str) -> ShoalError:
+    return ShoalError("APP_NOT_FOUND", f"this app's owner has no app {name!r}")

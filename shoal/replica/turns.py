@@ -1,0 +1,134 @@
+"""A call on its way to a sandbox: the checks at the door, and the run that they lead to."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from shoal.abi import Method
+from shoal.chains import Chain, check_safe, enter
+from shoal.errors import ShoalError
+from shoal.jobs import Answer, Call, Job, Ticket
+from shoal.runs import Run
+
+if TYPE_CHECKING:
+    from shoal.replica.recording import Recording
+    from shoal.settings import Settings
+
+# What stands in for the declaration of a method that shoal itself runs.
+OWN_CALL, OWN_VIEW = Method("own", "transition"), Method("own", "observation")
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """The app that a replica belongs to."""
+
+    id: str
+    name: str
+    secret: bytes
+    settings: "Settings"
+
+
+@dataclass(slots=True)
+class Turn:
+    job: Job
+    call: Call
+    method: Method
+    run: Run
+    ticket: Ticket | None = None
+    remember: bool = False  # log its answer even if it fails or changes nothing
+    looped: ShoalError | None = None  # its end, unless the receiver's condition turns it away
+    # For a run that awaits: what its calls have committed, and what an effect has read.
+    committed: list[dict[str, Any]] = field(default_factory=list)
+    recording: "Recording | None" = None
+
+    @property
+    def is_view(self) -> bool:
+        return self.method.declared_view or not self.job.writes
+
+    @property
+    def overdue(self) -> bool:
+        delivery = self.call.delivery
+        return bool(delivery and delivery.expires and delivery.expires < time.time())
+
+    def chain(self) -> Chain:
+        """What the calls and messages of this run inherit."""
+        run = self.run
+        return Chain(run.caller, run.role, run.trail, self.is_view, self.is_view and run.may_search)
+
+    def late(self, reason: str) -> Answer | None:
+        """The answer for a turn that has passed its deadline in a queue."""
+        if self.job.deadline >= time.time():
+            return None
+        return Answer(0, failure=self.job.not_run(reason).failure)
+
+
+def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Turn | Answer:
+    """The turn for one of a job's calls, or the answer if it is not to run."""
+    call = job.calls[position]
+    delivery = call.delivery
+    chain = delivery.chain if delivery else job.chain
+    run = Run(call.method, call.args, chain.caller, chain.role, chain.trail)
+    turn = Turn(job, call, OWN_CALL if job.writes else OWN_VIEW, run)
+    if first := job.ticket:
+        number = delivery.number if delivery else first.number + position
+        turn.ticket = Ticket(first.sender, number, first.floor)
+    run.key, run.may_search = _Key(home, job, call, turn.ticket), chain.may_search
+    if job.source == "shoal":
+        return turn
+    if call.refusal:
+        return Answer(0, failure=call.refusal)
+    try:
+        turn.method = method = _find(home, job, call.method, methods)
+        check_safe(chain, home.name, method)
+        run.delivery = "run" if delivery and delivery.is_event else None
+        run.trail = enter(chain.trail, home.name, method, home.settings)
+    except ShoalError as error:
+        if not (error.code == "LOOP" and run.delivery and turn.method.conditional):
+            return Answer(0, failure=error.failure)
+        turn.looped, run.delivery = error, "test"
+    if turn.method.awaits:
+        # Hashed under a secret, so that a caller who knows the key can't predict the run.
+        run.now, run.seed = (
+            job.began,
+            hmac.new(home.secret, run.key().encode(), "sha256").hexdigest(),
+        )
+    return turn
+
+
+def _find(home: Home, job: Job, name: str, methods: dict[str, Method]) -> Method:
+    method = methods.get(name)
+    if method is None or (job.source == "client" and not method.public):
+        raise no_method(home.name, name)
+    return method
+
+
+def no_method(app: str, name: str) -> ShoalError:
+    return ShoalError("METHOD_NOT_FOUND", f"{app} has no method {name!r} that can be called here")
+
+
+@dataclass(slots=True)
+class _Key:
+    """Gives a run's name, which is the same in every attempt at it. Few runs ask for it."""
+
+    home: Home
+    job: Job
+    call: Call
+    ticket: Ticket | None
+    known: str = ""
+
+    def __call__(self) -> str:
+        if not self.known:
+            self.known = hashlib.sha256(repr((self.home.id, self._name())).encode()).hexdigest()[
+                :32
+            ]
+        return self.known
+
+    def _name(self) -> object:
+        if self.call.delivery:
+            return self.call.delivery.key
+        if self.call.key:
+            return self.job.key_owner, self.call.key
+        return (self.ticket.sender, self.ticket.number) if self.ticket else secrets.token_hex(16)

@@ -1,0 +1,107 @@
+"""Which receivers hear which apps, and the mistakes in that which show before anything runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from shoal.abi import Abi
+from shoal.chains import event_hop
+from shoal.directory.tables import Deployment, Receiver
+from shoal.mail import Subscription
+from shoal.names import full_name, heard_event
+
+MAX_CIRCLES = 100
+# There can be exponentially many paths to try.
+MAX_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class Wire:
+    """From an event of `publisher` to a receiver in `app`."""
+
+    publisher: str
+    event: str
+    app: str
+    method: str
+    kind: str
+    conditional: bool  # the receiver has a condition, or the event is a narrower one
+    is_change: bool  # as against an event that is emitted
+
+    @property
+    def hops(self) -> list[str]:
+        return [event_hop(self.publisher, self.event), f"{full_name(self.app)}.{self.method}"]
+
+    def leads_to(self, other: "Wire") -> bool:
+        """Whether this receiver could publish the event that the other hears."""
+        kinds = ("transition",) if other.is_change else ("transition", "effect", "unmanaged")
+        return self.app == other.publisher and self.kind in kinds
+
+
+def receivers(abi: Abi) -> list[Receiver]:
+    return [Receiver(m.name, m.on, m.kind, m.conditional) for m in abi.methods if m.on]
+
+
+def wires(apps: Sequence[Deployment]) -> list[Wire]:
+    found = []
+    for app in apps:
+        for receiver in app.receivers:
+            for publisher in apps:
+                if event := heard_event(receiver.on, app.name, publisher.name):
+                    narrower = event in publisher.narrower
+                    is_change = narrower or event in ("created", "updated", "deleted", "sync")
+                    about = (receiver.method, receiver.kind, receiver.conditional or narrower)
+                    found.append(Wire(publisher.name, event, app.name, *about, is_change))
+    return found
+
+
+def unheard(apps: Sequence[Deployment]) -> list[tuple[str, Receiver]]:
+    """The receivers whose publisher is not deployed, each with its app."""
+    heard = {(wire.app, wire.method) for wire in wires(apps)}
+    return [(a.name, r) for a in apps for r in a.receivers if (a.name, r.method) not in heard]
+
+
+def subscriptions(apps: Sequence[Deployment], new: Deployment) -> dict[str, list[Subscription]]:
+    """What a new app adds, by publisher: its own receivers, and those that waited for it."""
+    ids = {app.name: app.id for app in apps}
+    added: dict[str, list[Subscription]] = {}
+    for wire in wires(apps):
+        if new.name in (wire.app, wire.publisher):
+            subscription = Subscription(wire.event, wire.app, ids[wire.app], wire.method)
+            added.setdefault(wire.publisher, []).append(subscription)
+    return added
+
+
+def circles(all_wires: Sequence[Wire]) -> list[list[Wire]]:
+    """Each way round that the receivers could go, passing no app twice."""
+
+    def paths(path: list[Wire], later: Sequence[Wire]) -> Iterator[list[Wire]]:
+        yield path
+        for wire in later:
+            if path[-1].leads_to(wire) and all(wire.publisher != w.publisher for w in path):
+                yield from paths([*path, wire], later)
+
+    tried = (p for n, wire in enumerate(all_wires) for p in paths([wire], all_wires[n + 1 :]))
+    closed = (path for path in islice(tried, MAX_STEPS) if path[-1].leads_to(path[0]))
+    return list(islice(closed, MAX_CIRCLES))
+
+
+def trail(circle: Sequence[Wire]) -> list[str]:
+    """A circle's hops, from a receiver round to the same receiver."""
+    return [circle[-1].hops[1], *(hop for wire in circle for hop in wire.hops)]
+
+
+def warnings(apps: Sequence[Deployment], new: Deployment, abi: Abi) -> list[str]:
+    found = []
+    for circle in circles(wires(apps)):
+        if any(wire.app == new.name for wire in circle):
+            unless = " unless a condition stops it" if any(w.conditional for w in circle) else ""
+            found.append(
+                f"These receivers could close a circle{unless}: {' > '.join(trail(circle))}"
+            )
+    writers = {method.name for method in abi.methods if not method.declared_view}
+    return found + [
+        f"{route.verb} {route.path} may only read, but {route.method} may change state, so it will "
+        "answer 500 SAFETY: make the method an observation, or use POST, or say readonly=False"
+        for route in abi.routes
+        if route.readonly and route.method in writers
+    ]

@@ -1,0 +1,179 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.chains.scripts import error, take_parked
+from tests.harness import App, eventually, ok
+
+SHELF = """
+from typing import Any
+from shoal.sdk import App
+app = App()
+things = app.collection("things", Any)
+app.event("closed", on="updated", when=lambda change: change.after == "closed")
+
+@app.transition
+def put(ctx, key, value, keep=True):
+    things[key] = value
+    if not keep:
+        ctx.discard()
+
+@app.transition
+def drop(ctx, key):
+    del things[key]
+
+@app.unmanaged
+def repair(ctx, key, value):
+    things[key] = value
+
+@app.transition
+def say(ctx, kind, data):
+    ctx.emit(kind, data)
+"""
+
+EAR = """
+from dataclasses import asdict
+from shoal.sdk import App, Change
+app = App()
+heard = app.collection("heard", list)
+
+def listen(name, **options):
+    def receiver(ctx, event: Change):
+        heard.setdefault(name, []).append(asdict(event))
+    receiver.__name__ = name
+    app.transition(**options)(receiver)
+
+for event in ("created", "updated", "deleted", "sync", "closed"):
+    listen(event, on=f"shelf.{event}")
+listen("picky", on="default.shelf.sync", when=lambda change: change.key == "picked")
+
+@app.transition(on="shelf.said.aloud")
+def said(ctx, event):
+    heard.setdefault("said", []).append([event, ctx.caller, ctx.trail, ctx.readonly])
+
+@app.observation
+def all(ctx):
+    return dict(heard)
+"""
+
+
+@pytest.fixture(scope="module")
+def ear(cluster):
+    """It is deployed before the app that it hears."""
+    with cluster.deploy(EAR, "ear", replicas=1) as app:
+        yield app
+
+
+def change(key, before, after):
+    return {"collection": "things", "key": key, "before": before, "after": after}
+
+
+def test_receivers_hear_changes_narrower_events_and_emitted_kinds(cluster, ear):
+    with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+        calls = [
+            ("put", {"key": "picked", "value": "open"}),
+            ("put", {"key": "picked", "value": "open"}),
+            ("put", {"key": "picked", "value": "lost", "keep": False}),
+            ("repair", {"key": "quiet", "value": 1}),
+            ("put", {"key": "picked", "value": "closed"}),
+            ("drop", {"key": "quiet"}),
+            ("say", {"kind": "created", "data": "for streams only"}),
+            ("say", {"kind": "said.aloud", "data": {"n": 1}}),
+        ]
+        ok(shelf.post("/batch", {"calls": [{"method": m, "args": args} for m, args in calls]}))
+        heard = eventually(lambda: "said" in (all := ear.view("all")) and all)
+    created, closed = change("picked", None, "open"), change("picked", "open", "closed")
+    deleted = change("quiet", 1, None)
+    trail = ["exposition", "default.shelf.say", "~default.shelf.said.aloud", "default.ear.said"]
+    assert heard == {
+        "created": [created],
+        "updated": [closed],
+        "closed": [closed],
+        "deleted": [deleted],
+        "sync": [created, closed, deleted],
+        "picky": [created, closed],
+        "said": [[{"n": 1}, cluster.account, trail, False]],
+    }
+    error(ear.intent("said", {"event": 1}), 404, "METHOD_NOT_FOUND")
+
+
+def test_a_receiver_hears_an_app_that_was_deleted_and_created_again(cluster, ear):
+    for life in ("second", "third"):
+        with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+            shelf.call("say", kind="said.aloud", data=life)
+            eventually(lambda life=life: ear.view("all").get("said", [[0]])[-1][0] == life)
+
+
+def test_an_app_of_another_owner_hears_nothing(cluster, ear):
+    account, key = cluster.new_account()
+    spy = cluster.deploy(EAR, f"{account}.ear", key=key, replicas=1)
+    with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+        shelf.call("say", kind="said.aloud", data="private")
+        eventually(lambda: ear.view("all").get("said", [[0]])[-1][0] == "private")
+        assert ok(spy.viewed("all", key=key))["result"] == {}
+    ok(cluster.request("DELETE", spy.path, key=key))
+
+
+MIRROR = """
+from shoal.sdk import App, Change
+app = App()
+counts = app.collection("counts", int)
+
+@app.init
+def init(ctx):
+    counts["plain"] = counts["careful"] = 0
+
+@app.transition(on="{other}.updated", public=True, when=lambda c: c.key == "plain" or c.after < 4)
+def {method}(ctx, event: Change):
+    counts[event.key] = event.after + 1
+
+@app.observation
+def read(ctx, name):
+    return counts[name]
+"""
+
+
+def shoal(cluster, *words):
+    command = [sys.executable, "-m", "shoal", *words]
+    environment = {**os.environ, "SHOAL_DATA": str(cluster.data)}
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_apps_that_update_each_other_are_warned_written_twice_and_parked(cluster):
+    orders = ok(
+        cluster.create(MIRROR.format(other="ledger", method="refresh"), "store.orders", replicas=1)
+    )
+    ledger = ok(
+        cluster.create(MIRROR.format(other="store.orders", method="recount"), "ledger", replicas=1)
+    )
+    circle = [
+        "store.orders.refresh",
+        "~store.orders.updated",
+        "default.ledger.recount",
+        "~default.ledger.updated",
+    ]
+    assert orders["warnings"] == []
+    (warning,) = ledger["warnings"]
+    assert all(hop in warning for hop in circle)
+
+    with App(cluster, "store.orders") as orders, App(cluster, "ledger") as ledger:
+        assert "~updated -> ledger.recount   (on a condition, IN A CIRCLE)" in shoal(
+            cluster, "graph"
+        )
+        assert shoal(cluster, "graph", "--mermaid").count("stroke:red") == 2
+
+        # A condition that ends the circle on its third visit is no refusal.
+        orders.call("refresh", event=change("careful", 0, 0))
+        orders.call("refresh", event=change("plain", 0, 0))
+        eventually(lambda: ok(ledger.get("/parked"))["parked"])
+        assert "+-- store.orders.refresh   (visit 3)" in shoal(cluster, "parked")
+        assert "is hop 3 of this chain" in shoal(cluster, "parked", "ledger")
+        message = take_parked(ledger)
+        assert (message["code"], message["attempts"]) == ("LOOP", 1)
+        assert message["trail"] == ["exposition", *circle, *circle, "store.orders.refresh"]
+        for name in ("plain", "careful"):
+            assert (orders.view("read", name=name), ledger.view("read", name=name)) == (3, 4)

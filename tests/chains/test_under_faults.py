@@ -1,0 +1,159 @@
+"""Chains on a cluster of their own, whose leaders die and whose trails may repeat."""
+
+import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+import shoal
+from tests.chains.scripts import count_reaches, error, results, through
+from tests.harness import APPS, Cluster, eventually, kill, ok, paused
+
+HEARER = """
+@app.transition(on="one.ping")
+def hear(ctx: Context, event: int) -> None:
+    counts["heard"] = counts.get("heard", 0) + 1
+    counts["disorder"] = counts.get("disorder", 0) + (event != counts["heard"])
+
+@app.transition
+def ping(ctx: Context) -> None:
+    counts["pinged"] = counts.get("pinged", 0) + 1
+    ctx.emit("ping", counts["pinged"])
+"""
+
+CLOCK = """
+from shoal.sdk import App
+app = App()
+times = app.collection("times", list)
+
+@app.transition(every=1)
+def pulse(ctx):
+    times.setdefault("all", []).append(ctx.now.timestamp())
+
+@app.observation
+def seen(ctx):
+    return times.get("all", [])
+"""
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    settings = {
+        "SHOAL_TRAIL_REPEATS": "0",
+        "SHOAL_MAX_REQUEST_RUNS": "100",
+        "SHOAL_MAX_OUTBOX": "2000",
+    }
+    with Cluster(tmp_path_factory.mktemp("chains") / "data", env=settings) as running:
+        source = (APPS / "agent.py").read_text() + HEARER
+        running.one = running.deploy(source.replace('on="one.ping"', "public=False"), "one")
+        running.two = running.deploy(source, "two")
+        yield running
+
+
+@contextmanager
+def leaders_dying(*apps):
+    """Yields a list that grows with each death."""
+    done, killed = threading.Event(), []
+
+    def keep_killing():
+        for app in itertools.cycle(apps):
+            killed.append(kill(app.replica("leader")["pid"]))
+            if done.wait(1.5):
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        killing = pool.submit(keep_killing)
+        try:
+            yield killed
+        finally:
+            done.set()
+            killing.result()
+
+
+def call_through_deaths(own, method, **args):
+    """Make 1,000 calls, spread over at least six deaths."""
+    with (
+        shoal.connect(own.url, own.key, retry_seconds=120) as client,
+        leaders_dying(own.one, own.two) as killed,
+        ThreadPoolExecutor(16) as pool,
+    ):
+
+        def call(number):
+            while len(killed) < number // 150:
+                time.sleep(0.01)
+            time.sleep(0.15)
+            return client.app("one").call(method, **args)
+
+        return list(pool.map(call, range(1000)))
+
+
+def test_a_thousand_events_take_effect_a_thousand_times_and_in_order(own):
+    call_through_deaths(own, "ping")
+    own.two.settled()
+    count_reaches(own.two, "heard", 1000)
+    assert own.two.view("read", name="disorder") == 0
+
+
+def test_a_thousand_awaited_writes_take_effect_a_thousand_times(own):
+    counts = call_through_deaths(own, "increment", name="n", callee="two.add")
+    assert sorted(counts) == list(range(1, 1001))
+    own.two.settled()
+    assert own.two.view("read", name="n") == 1000
+
+
+def test_a_message_waits_while_its_callee_is_unreachable(own):
+    own.one.settled()
+    with paused(*(replica["pid"] for replica in own.two.settled()["replicas"])):
+        results(own.one, "write", ["task", "two.write", [["add", "waited"]], {"retry": []}])
+        call = own.one.intent("increment", {"name": "unknown", "callee": "two.add"})
+        error(call, 503, "TIMEOUT")
+    own.two.settled()
+    count_reaches(own.two, "waited", 1)
+
+
+def test_with_repeats_allowed_only_depth_is_refused(own):
+    own.one.settled()
+    handshake = through(["two.write", "one.write", "two.write", "one.write"], ["value", 1])
+    assert results(own.one, "write", handshake) == [[[[[1]]]]]
+    assert own.one.view("descend", depth=30) == 32
+    refusal = error(own.one.viewed("descend", {"depth": 31}), 500, "LOOP")
+    assert refusal["message"] == "Call chain is 33 hops deep"
+
+
+def test_a_request_has_a_bounded_number_of_runs_in_flight(own):
+    assert own.one.view("walk", depth=99) == 99
+    refusal = error(own.one.viewed("walk", {"depth": 100}), 422, "APP_ERROR")
+    assert "too many runs" in refusal["message"]
+
+
+def test_timers_survive_a_stop_and_a_schedule_that_missed_several_times_runs_once(own):
+    clock = own.deploy(CLOCK, "clock")
+    eventually(lambda: clock.view("seen"))
+    with leaders_dying(clock) as killed:
+        eventually(lambda: len(killed) >= 2)
+    results(own.one, "write", ["delay", "two.write", [["add", "delayed"]], {"interval": 5}])
+    own.stop()
+    stopped = time.time()
+    own.start()
+    clock.settled()
+    own.two.settled()
+    count_reaches(own.two, "delayed", 1)
+    times = eventually(lambda: (seen := clock.view("seen"))[-4:][0] > stopped and seen)
+    # Beside a run that was in the outbox, and the one for all that were missed, one runs a second.
+    after = [moment for moment in times if moment > stopped]
+    assert after[0] - stopped > 3
+    assert len(after) <= 3 + after[-1] - after[0]
+    ok(own.request("DELETE", clock.path))
+
+
+def test_a_full_outbox_refuses_the_calls_that_would_add_to_it(own):
+    own.one.settled()
+    delays = [["delay", "two.write", [], {"interval": 3600}]] * 500
+    ids = [id for _ in range(4) for id in results(own.one, "write", *delays)]
+    error(own.one.intent("write", {"script": [["add", "full"], delays[0]]}), 429, "OVERLOADED")
+    assert own.one.call("add", name="full") == 1
+    results(own.one, "write", ["cancel", ids[0]])
+    results(own.one, "write", delays[0])
