@@ -3,8 +3,10 @@
 import asyncio
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from shoal import values
 from shoal.chains import check_safe
@@ -29,7 +31,8 @@ class Replay:
         spare_s = SPARE_S if turn.job.runs is None else 0
         self._deadline = time.monotonic() + turn.job.deadline - time.time() - spare_s
         self._runs = (turn.job.runs or home.settings.max_request_runs) - 1
-        self._rounds = self._writes = self._bytes = 0
+        self._rounds = self._bytes = 0
+        self._writes: defaultdict[str, Iterator[int]] = defaultdict(count)
         self._holder = ""
         turn.run.steps = []
 
@@ -46,16 +49,18 @@ class Replay:
         """Record a step for each thing that an attempt asked. A ShoalError ends the run."""
         self._check_limits(outcome.asks)
         plans = [await self._plan(ask) for ask in outcome.asks]
-        writes = [ask for ask, _, wrote in plans if wrote]
-        if writes and outcome.strayed:
+        if outcome.strayed and any(wrote for _, _, wrote in plans):
             raise ShoalError(
                 "CONFLICT",
                 "the state changed while this run waited, and it then asked for another writing "
                 "call than the one it had made: commit a hold first, and go on with ctx.task",
             )
-        # Keys count only calls that write, which every attempt must make in the same order.
-        ordinals = {ask.id: n for n, ask in enumerate(writes, self._writes)}
-        self._writes += len(writes)
+        # A key counts the writing calls to its callee, since only the callee can see a mismatch.
+        ordinals = {
+            ask.id: next(self._writes[callee.deployment.name])
+            for ask, callee, wrote in plans
+            if wrote and isinstance(callee, Neighbour)
+        }
         calls = sum(isinstance(ask, CallAsk) for ask in outcome.asks)
         at_once = max(1, min(calls, self._runs // FAIR_SHARE))
         slots, share = asyncio.Semaphore(at_once), self._runs // at_once

@@ -155,7 +155,7 @@ class Service:
                 return await self._leader().locks.acquire(**args, deadline=turn.job.deadline)
             case "__unlock":
                 return self._leader().locks.release(**args)
-        own = [sizes for sizes in self.reader.sizes() if not sizes[0].startswith(("!", "~"))]
+        own = [s for s in self.reader.sizes() if s[0] == "~storage" or s[0][0] not in "!~"]
         return {"keys": sum(s[1] for s in own), "bytes": sum(s[2] for s in own), "blobs": 0}
 
     async def _lead(

@@ -69,6 +69,7 @@ async def step(ctx: Context, name: str, *args: Any) -> Any:
         case "locked":
             async with ctx.lock(args[0]):
                 return await play(ctx, args[1])
+    return None
 
 
 @app.transition
