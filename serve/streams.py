@@ -1,6 +1,7 @@
 """Server-sent event streams: their number is capped, and each lasts only while its key does."""
 
 import asyncio
+import gc
 import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator
@@ -15,6 +16,9 @@ from shoal.settings import Settings
 
 KEEP_ALIVE = b":\n\n"
 KEEP_ALIVE_S = 5
+# An event renews the few objects that each of its readers waits on. At Python's usual threshold
+# the collector would trace them again and again, and every so often stop for a full collection.
+YOUNG_OBJECTS = 50_000
 HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-store"),
@@ -37,6 +41,7 @@ class Streams:
         self._gate, self._limit = gate, settings.max_event_streams
         self._open: defaultdict[tuple[Question, str], set[Stream]] = defaultdict(set)
         self._count = 0
+        gc.set_threshold(YOUNG_OBJECTS)
 
     async def open(
         self, question: Question, app_id: str, chunks: AsyncGenerator[bytes, None]
