@@ -11,6 +11,8 @@ from typing import Any
 
 import uvicorn
 from ray import serve
+from ray._common.tls_utils import add_port_to_grpc_server
+from ray.serve._private import replica as serve_replica
 
 from shoal.node import Node
 from shoal.serve import api
@@ -25,8 +27,15 @@ class _Listener(uvicorn.Server):
         return contextlib.nullcontext()  # they are Ray's
 
 
+def _bind_to_loopback(server: Any, _address: str) -> Any:
+    return add_port_to_grpc_server(server, "127.0.0.1:0")  # type: ignore[no-untyped-call]
+
+
 class Gateway:
     async def __init__(self, node: Node, nodes: list[Node], settings: Settings) -> None:  # type: ignore[misc]
+        # Serve is about to open a port for other deployments, on every interface. None calls a
+        # gateway, and Serve has no setting for it.
+        vars(serve_replica)["add_port_to_grpc_server"] = _bind_to_loopback
         app = api.build()
         app.state.station = station = Station(node, nodes, settings)
         config = uvicorn.Config(

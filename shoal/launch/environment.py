@@ -40,6 +40,7 @@ def ray_environment(home: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith(("RAY_", "OTEL_")) and not name.lower().endswith("_proxy")
     }
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # every replica would compile shoal anew
     return {
         **inherited,
         **FIXED,

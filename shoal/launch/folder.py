@@ -36,10 +36,18 @@ def open_nodes(data: Path, port: int, count: int | None, settings: Settings) -> 
             f"the cluster in {data} has {len(known.first_nodes)} nodes: "
             "leave out --nodes, or use another --data",
         )
+    nodes = [Node(name, home / name, HOST, port + k) for k, name in enumerate(known.first_nodes)]
+    lost = [node.name for node in nodes if not node.group_folder(DIRECTORY).exists()]
+    if 2 * len(lost) >= len(nodes):
+        raise ShoalError(
+            "UNAVAILABLE",
+            f"the data of {' and '.join(lost)} is missing from {home}, and a cluster needs more "
+            "than half of its nodes: put it back, or restore a copy of the whole data folder",
+        )
     for name in known.first_nodes:
         if not found.get(name):  # it was lost, and its replicas will be refilled by the others
             changed(known, node=name, receipt_seed=secrets.token_bytes(32)).write(home / name)
-    return [Node(name, home / name, HOST, port + k) for k, name in enumerate(known.first_nodes)]
+    return nodes
 
 
 def _found(home: Path, count: int, settings: Settings) -> None:

@@ -31,9 +31,16 @@ def end_session(session: int) -> None:
                 process.kill()
 
 
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
 def _belongs(process: psutil.Process, session: int) -> bool:
     try:
         inside = process.pid != os.getpid() and os.getsid(process.pid) == session
-        return inside and process.status() != psutil.STATUS_ZOMBIE
-    except (OSError, psutil.Error):
+    except OSError:
         return False
+    return inside and is_alive(process)

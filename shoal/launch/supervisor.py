@@ -28,7 +28,7 @@ from shoal.launch.environment import ray_environment
 from shoal.launch.folder import open_nodes
 from shoal.launch.processes import adopt_orphans, end_session, reap_orphans
 from shoal.names import app_name
-from shoal.node import FIRST_ACCOUNT, Node
+from shoal.node import FIRST_ACCOUNT, IDENTITY, Node
 from shoal.settings import Settings
 
 START_S = 180
@@ -40,28 +40,61 @@ def up(paths: list[Path], data: Path, port: int, nodes: int | None) -> None:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
     settings, data = _settings(), data.absolute()
-    apps = {
-        app_name(path.resolve().stem if path.is_file() else path.resolve().name): path
-        for path in paths
-    }
+    apps = _named(paths)
     with contextlib.suppress(KeyboardInterrupt), _claim(data):
         cluster = open_nodes(data, port, nodes, settings)
         _check_ports(cluster)
         (data / "credentials.json").unlink(missing_ok=True)
         sandbox.prepare(banner.step)
         for path in paths:  # a mistake in an app shows before the long wait for Ray
-            sandbox.Program.load(bundles.pack(path), settings, views=True)
+            _check_app(path, settings)
+        with _runtime(data, cluster, settings) as runtime:
+            _wait_until_serving(runtime, cluster, data)
+            _deploy(cluster[0], apps)
+            _write_credentials(data, cluster)
+            banner.ready(cluster, data, list(apps))
+            banner.step(_wait_for_trouble(runtime, cluster))
         while True:
-            banner.step(f"Starting Ray with {len(cluster)} nodes, which takes some seconds")
+            if not (data / "nodes").exists():  # or a new cluster would take this one's place
+                raise ShoalError("UNAVAILABLE", f"{data / 'nodes'} is gone, so shoal has stopped")
+            cluster = open_nodes(data, port, nodes, settings)
             with _runtime(data, cluster, settings) as runtime:
-                _wait_until_serving(runtime, cluster, data)
-                _deploy(cluster[0], apps)
-                _write_credentials(data, cluster)
-                banner.ready(cluster, data, list(apps))
-                apps = {}
-                runtime.wait()
-            banner.step("Ray has stopped")
+                try:
+                    _wait_until_serving(runtime, cluster, data)
+                except ShoalError as error:
+                    banner.step(error.message)
+                    continue
+                banner.step("shoal is ready again")
+                banner.step(_wait_for_trouble(runtime, cluster))
     banner.step(f"Stopped. The data stays in {data}")
+
+
+def _named(paths: list[Path]) -> dict[str, Path]:
+    apps: dict[str, Path] = {}
+    for path in paths:
+        name = app_name(path.resolve().stem if path.is_file() else path.resolve().name)
+        if (first := apps.setdefault(name, path)).resolve() != path.resolve():
+            raise ShoalError("EXISTS", f"{first} and {path} would both be {name!r}: rename one")
+    return apps
+
+
+def _check_app(path: Path, settings: Settings) -> None:
+    bundle = bundles.pack(path)
+    try:
+        sandbox.Program.load(bundle, settings, views=True)
+    except ShoalError as error:
+        raise ShoalError(error.code, f"{path}: {error.message}") from None
+
+
+def _wait_for_trouble(runtime: subprocess.Popen[bytes], cluster: list[Node]) -> str:
+    """Why Ray must start again."""
+    while runtime.poll() is None:
+        for node in cluster:
+            # Its replicas would go on vouching for writes, in files that no longer have a name.
+            if not (node.folder / IDENTITY).exists():
+                return f"{node.name} has lost its folder"
+        time.sleep(0.2)
+    return "Ray has stopped"
 
 
 def _stop(*_: object) -> None:
@@ -112,6 +145,8 @@ def _check_ports(cluster: list[Node]) -> None:
 def _runtime(
     data: Path, cluster: list[Node], settings: Settings
 ) -> Iterator[subprocess.Popen[bytes]]:
+    count = "1 node" if len(cluster) == 1 else f"{len(cluster)} nodes"
+    banner.step(f"Starting Ray with {count}, which takes some seconds")
     # Ray's sockets need a short path, which the data folder may not have.
     scratch = tempfile.mkdtemp(prefix="shoal", dir="/tmp")
     home = data / "ray"
