@@ -137,14 +137,14 @@ class Writer:
         return taken
 
     async def _run(self, taken: list[tuple[Turn, End]]) -> list[Record | Outcome]:
-        turns = [turn for turn, _ in taken]
+        turns, began = [turn for turn, _ in taken], time.time()
         try:
             work = partial(self._run_on_top, turns, list(self._uncommitted), self.subscriptions)
             ends, self._expiry = await self._lane.use(work)
         except ShoalError as error:  # the bundle did not load
             return [outcomes.failed(turn, error.failure, time.time()) for turn in turns]
-        if self._expiry and taken[0][1] is self._sweep and not ends[0].writes:
-            self._expiry = max(self._expiry, time.time() + RETRY_SWEEP_S)
+        if taken[0][1] is self._sweep and not ends[0].writes and (self._expiry or inf) <= began:
+            self._expiry = time.time() + RETRY_SWEEP_S  # it failed, and would fail again at once
         return ends
 
     def _run_on_top(

@@ -119,17 +119,19 @@ def _keep_keyed(db: sqlite3.Connection, records: Records, settings: "Settings") 
 def _keep_tickets(db: sqlite3.Connection, records: Records, settings: "Settings") -> None:
     now = records[-1][1].time
     floors: dict[str, int] = {}
+    times: dict[str, float] = {}
     rows = []
     for index, record in records:
         if ticket := record.ticket:
             floors[ticket.sender] = max(ticket.floor, floors.get(ticket.sender, 0))
+            # An outbox resends after any length of time, so an app is never forgotten.
+            times[ticket.sender] = inf if ticket.sender.startswith(APP_SENDER) else record.time
             rows.append((ticket.sender, ticket.number, pack(record.answer(index))))
     db.executemany("REPLACE INTO tickets VALUES (?, ?, ?)", rows)
     db.executemany(
         """INSERT INTO senders VALUES (?, ?, ?)
            ON CONFLICT DO UPDATE SET floor = max(floor, excluded.floor), time = excluded.time""",
-        # An outbox resends after any length of time, so an app is never forgotten.
-        [(s, floor, inf if s.startswith(APP_SENDER) else now) for s, floor in floors.items()],
+        [(sender, floor, times[sender]) for sender, floor in floors.items()],
     )
     db.executemany("DELETE FROM tickets WHERE sender = ? AND number < ?", floors.items())
     db.execute(

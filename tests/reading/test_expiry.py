@@ -68,7 +68,6 @@ async def test_a_new_leader_shows_nothing_that_fell_due_while_there_was_none(tmp
         assert await rig.view("posted") == NOTHING
 
 
-@pytest.mark.xfail(reason="the writer backs off after every empty sweep")
 @in_loop
 async def test_a_sweep_that_finds_nothing_does_not_put_off_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr("shoal.replica.writer.RETRY_SWEEP_S", 60)
