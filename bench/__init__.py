@@ -1,0 +1,1 @@
+"""Benchmarks on a real cluster. Each module has `run(cluster)`, which yields rows of figures."""
