@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import chain
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
@@ -22,7 +23,9 @@ _IGNORED = (
     "\u00ad\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670"
     "\u1ab0-\u1aff\u1dc0-\u1dff\u200c\u200d\u20d0-\u20ff\ufe00-\ufe0f\ufe20-\ufe2f"
 )
-_MARKS = "".join(c for c in map(chr, range(0x300, 0x10000)) if unicodedata.category(c)[0] == "M")
+# A first search waits for this scan, so it skips Han, Hangul and private use, which have no marks.
+_MARKED = chain(range(0x300, 0x3400), range(0xA000, 0xAC00), range(0xFB00, 0x10000))
+_MARKS = "".join(c for c in map(chr, _MARKED) if unicodedata.category(c)[0] == "M")
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _MARK = f"[{_MARKS}{_IGNORED}\uff9e\uff9f]"
 # Letters whose stroke or ligature Unicode does not take apart.
