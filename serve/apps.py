@@ -27,7 +27,7 @@ def record(app: Deployment) -> dict[str, Any]:
         "name": app.name,
         "bundle": app.bundle,
         "owner": app.owner,
-        "organization": None,
+        "organization": app.organization,
         "access": app.access,
         "replicas": app.nodes,
         "metadata": app.metadata,
@@ -45,9 +45,7 @@ def check_metadata(metadata: dict[str, Any] | None, settings: Settings) -> dict[
 
 @router.get("/apps")
 async def list_apps(visit: Visit) -> Response:
-    found = await visit.station.directory.run(
-        "strong", "reachable_apps", caller=visit.grant.account
-    )
+    found = await visit.directory("strong", "reachable_apps")
     return json_response({"apps": [record(a) for a in msgspec.convert(found, list[Deployment])]})
 
 
@@ -90,8 +88,14 @@ async def configure(visit: Visit) -> Response:
 
 @owners.delete("/apps/{app}", status_code=204)
 async def delete(visit: Visit) -> Response:
-    await visit.station.directory.run("call", "end", id=visit.deployment.id, stage="live")
+    await visit.directory("call", "end", id=visit.deployment.id, stage="live")
     return Response(status_code=204)
+
+
+@owners.get("/apps/{app}/members")
+async def list_members(visit: Visit) -> Response:
+    members = await visit.directory("strong", "list_members", id=visit.deployment.id)
+    return json_response({"members": members})
 
 
 @owners.put("/apps/{app}/members/{account}", status_code=204)
@@ -106,7 +110,7 @@ async def remove_member(visit: Visit) -> Response:
 
 async def _change_member(visit: Visit, method: str) -> Response:
     account = account_name(visit.path_params["account"])
-    await visit.station.directory.run("call", method, id=visit.deployment.id, account=account)
+    await visit.directory("call", method, id=visit.deployment.id, account=account)
     return Response(status_code=204)
 
 

@@ -1,5 +1,6 @@
 """Calls, views and batches."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Response
@@ -9,11 +10,13 @@ from shoal import values
 from shoal.errors import ShoalError
 from shoal.events import MAX_INDEX
 from shoal.jobs import Call, Job, Ticket
+from shoal.serve.account import own_account
 from shoal.serve.routing import ENVELOPE_BYTES, Body, LenientRoute, Visit, shaped
 from shoal.settings import Settings
 
 # The most answers that one sender can make a replica keep.
 TICKET_WINDOW = 100_000
+UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
 router = APIRouter(route_class=LenientRoute)
 
@@ -41,7 +44,7 @@ class Resendable(Body):
 
 
 class Intent(Keyed, Resendable):
-    pass
+    confirm: dict[str, Any] | None = None
 
 
 class Batch(Resendable):
@@ -58,7 +61,22 @@ class View(Invocation):
 async def intents(visit: Visit) -> Response:
     intent = await visit.parse(Intent, room_for_args(visit.settings), code="INVALID_ARGS")
     call = make_call(intent, intent.idempotency_key, visit.settings)
-    return await _answer(visit, _resendable(visit, intent, Job("call", [call], digest=call.digest)))
+    job = _resendable(visit, intent, Job("call", [call], digest=call.digest))
+    purpose, passkeys = ["call", visit.grant.account, visit.deployment.id, call.digest], visit.station.passkeys
+    refusal = None
+    if intent.confirm is not None:
+        known = (await own_account(visit)).passkeys
+        try:
+            call.challenge = passkeys.asserted(purpose, known, intent.confirm)
+        except ShoalError as error:
+            refusal = error  # it goes on all the same, as a retry may get an earlier answer
+    try:
+        return await _answer(visit, job)
+    except ShoalError as error:
+        if error.code != "CONFIRM_REQUIRED":
+            raise
+    reason = "this assertion has been used" if call.challenge else "this call must be confirmed"
+    raise refusal or passkeys.demand(purpose, (await own_account(visit)).passkeys, reason)
 
 
 @router.post("/apps/{app}/views")
@@ -117,7 +135,7 @@ def _resendable(visit: Visit, given: Resendable, job: Job) -> Job:
     job.resent = given.resent
     if ticket := given.ticket:
         floor = max(min(ticket.floor, ticket.number), ticket.number - TICKET_WINDOW)
-        job.ticket = Ticket(f"{visit.grant.account}/{ticket.sender}", ticket.number, floor)
+        job.ticket = Ticket(f"{visit.grant.account or ''}/{ticket.sender}", ticket.number, floor)
     return job
 
 
@@ -131,6 +149,11 @@ async def send(visit: Visit, job: Job) -> bytes:
             await visit.admit(lenient=False)
         except ShoalError as error:
             raise job.not_run(error.message) if error.code == "UNAVAILABLE" else error from None
-    job.chain.caller = visit.grant.account
+    grant, chain = visit.grant, job.chain
+    # Anonymous callers share their keys, so a key must be one that no other would guess.
+    if not grant.account and not all(UUID.fullmatch(call.key) for call in job.calls if call.key):
+        raise ShoalError("BAD_REQUEST", "without an API key, an idempotency key must be a UUID")
+    chain.caller, chain.role = grant.account, grant.role
+    chain.organization = visit.deployment.organization
     job.min_index = max(job.min_index, visit.deployment.first_index)
     return await visit.line.group.send(job, visit.deadline)

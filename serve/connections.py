@@ -22,7 +22,7 @@ class Hosts(Body):
 
 @accounts.get("/graph")
 async def graph(visit: Visit) -> Response:
-    found = await visit.station.directory.run("strong", "own_apps", caller=visit.grant.account)
+    found = await visit.directory("strong", "managed_apps")
     apps = [app for app in msgspec.convert(found, list[Deployment]) if app.stage == "live"]
     wires = wiring.wires(apps)
     circles = wiring.circles(wires)

@@ -12,10 +12,11 @@ from pydantic import Field
 
 from shoal import values, wiring
 from shoal.abi import Abi
+from shoal.chains import Chain
 from shoal.directory.tables import Access, Deployment
 from shoal.errors import ShoalError
 from shoal.group import Group
-from shoal.names import app_name
+from shoal.names import account_name, app_name
 from shoal.sandbox import Program
 from shoal.serve.apps import check_metadata, record
 from shoal.serve.routing import AccountRoute, Body, Visit, json_response
@@ -34,6 +35,7 @@ class Create(Body):
     args: dict[str, Any] | None = None
     replicas: Annotated[int, Field(ge=1)] | None = None
     access: Access | None = None
+    organization: str | None = None
     metadata: dict[str, Any] | None = None
 
 
@@ -42,7 +44,7 @@ async def upload(visit: Visit) -> Response:
     bundle = await visit.read(visit.settings.max_bundle_bytes)
     async with _checking:
         await asyncio.to_thread(lambda: Program.load(bundle, visit.settings, views=True).abi)
-    hash = await visit.station.directory.put_bundle(bundle, visit.grant.account)
+    hash = await visit.station.directory.put_bundle(bundle, visit.account)
     return json_response({"bundle": hash})
 
 
@@ -58,11 +60,12 @@ async def create(visit: Visit) -> Response:
     reserved = await directory.run(
         "call",
         "reserve",
-        caller=visit.grant.account,
+        caller=visit.account,
         id=secrets.token_hex(8),
         name=app_name(wanted.name),
         bundle=wanted.bundle,
         access=wanted.access or "members",
+        organization=wanted.organization and account_name(wanted.organization, "an organization"),
         metadata=check_metadata(wanted.metadata, settings) or {},
         nodes=nodes,
         replicas=wanted.replicas or DEFAULT_REPLICAS,
@@ -87,10 +90,12 @@ async def _install(visit: Visit, app: Deployment, args: dict[str, Any]) -> tuple
     """Fill the new group's log, up to its init. Returns the last index, and the warnings."""
     station, group = visit.station, visit.station.line(app).group
     deadline = time.monotonic() + visit.settings.deploy_seconds
+    role = await visit.directory("strong", "role_in", name=app.organization)
+    chain = Chain(visit.account, role, organization=app.organization)
 
     async def run(group: Group, method: str, args: dict[str, Any] | None = None) -> int:
         wait_s = deadline - time.monotonic()
-        return (await group.run("call", method, args, caller=visit.grant.account, wait_s=wait_s))[0]
+        return (await group.run("call", method, args, chain=chain, wait_s=wait_s))[0]
 
     async for number, data in station.directory.bundle_chunks(app.bundle):
         await run(group, "__stage", {"number": number, "data": data})

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from math import inf
 from typing import Literal
 
 import msgspec
@@ -16,8 +17,10 @@ POLL_S = 1
 # Without word from the directory's majority for this long, a revocation may have been missed.
 TRUST_S = 4
 MAX_GRANTS = 65_536
+# Bad keys are never remembered, and a flood of them must leave room for the gate's own polls.
+MAX_LOOK_UPS = 8192
 
-Question = tuple[str, str | None]  # a key's hash, and an app's name
+Question = tuple[str | None, str | None]  # a key's hash, and an app's name
 
 
 class Gate:
@@ -25,8 +28,9 @@ class Gate:
         self._directory, self._settings = directory, settings
         self._grants: dict[Question, Grant] = {}
         self._index = 0  # of the directory, when the grants were given
-        self._confirmed_at = -settings.gate_grace_seconds - TRUST_S
+        self._confirmed_at = -inf
         self._polled = Signal()
+        self._looking_up = 0
 
     @property
     def in_touch(self) -> bool:
@@ -49,7 +53,7 @@ class Gate:
         if self._index != self._directory.index or len(self._grants) > MAX_GRANTS:
             self._index, self._grants = self._directory.index, {}
         silence_s = time.monotonic() - self._confirmed_at
-        lenient = lenient and silence_s < TRUST_S + self._settings.gate_grace_seconds
+        lenient = lenient and silence_s < max(TRUST_S, self._settings.gate_grace_seconds)
         if (grant := self._grants.get(question)) and (lenient or silence_s < TRUST_S):
             return grant
         if not lenient:
@@ -64,6 +68,9 @@ class Gate:
     ) -> Grant:
         key_hash, app = question
         index = self._directory.index
+        if self._looking_up >= MAX_LOOK_UPS:
+            raise ShoalError("OVERLOADED", "this node has too many keys to check: try again")
+        self._looking_up += 1
         try:
             found = await self._directory.run(
                 kind, "grant", key_hash=key_hash, name=app, wait_s=wait_s
@@ -72,12 +79,14 @@ class Gate:
             if error.code == "OVERLOADED":
                 raise
             raise _Unanswered from None
+        finally:
+            self._looking_up -= 1
         if found is None:
             raise ShoalError("UNAUTHENTICATED", "this key is not known, or has been revoked")
         grant = msgspec.convert(found, Grant)
         # A refusal is not remembered, so that a new app or member is let in at once.
         if app and not grant.app:
-            raise app_not_found(app)
+            raise app_not_found(app) if key_hash else no_key()
         if index == self._index == self._directory.index:
             self._grants[question] = grant
         return grant
@@ -93,3 +102,7 @@ class _Unanswered(ShoalError):
 
 def app_not_found(app: str) -> ShoalError:
     return ShoalError("APP_NOT_FOUND", f"there is no app {app!r} that this key reaches")
+
+
+def no_key() -> ShoalError:
+    return ShoalError("UNAUTHENTICATED", "send a key, as `Authorization: Bearer KEY`")

@@ -22,7 +22,7 @@ async def announce(visit: Visit) -> Response:
     state = values.encode((await visit.parse(Announce, limit)).state)
     if len(state) > limit:
         raise ShoalError("TOO_LARGE", f"a presence state may take {limit:,} bytes at most")
-    await visit.line.room.announce(visit.grant.account, state)
+    await visit.line.room.announce(visit.account, state)
     return json_response({"seconds": visit.settings.presence_seconds})
 
 

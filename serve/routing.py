@@ -7,7 +7,7 @@ and its router's route class says which key it needs.
 import hmac
 import logging
 import time
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
@@ -21,7 +21,8 @@ from shoal.abi import Abi
 from shoal.directory.tables import Deployment, Grant
 from shoal.errors import ShoalError
 from shoal.names import key_hash
-from shoal.serve.gate import Question
+from shoal.serve import meters
+from shoal.serve.gate import Question, no_key
 
 if TYPE_CHECKING:
     from shoal.serve.station import Line, Station
@@ -51,7 +52,8 @@ class Visit(Request):
         super().__init__(scope, receive)
         self.station: Station = scope["app"].state.station
         self.settings = self.station.settings
-        self.deadline = time.monotonic() + self.settings.request_seconds - MARGIN_S
+        self.began = time.monotonic()
+        self.deadline = self.began + self.settings.request_seconds - MARGIN_S
 
     @property
     def deployment(self) -> Deployment:
@@ -65,10 +67,23 @@ class Visit(Request):
     async def abi(self) -> Abi:
         return await self.line.abi(self.deployment.first_index)
 
-    def key_hash(self) -> str:
-        scheme, _, key = self.headers.get("authorization", "").partition(" ")
+    @property
+    def account(self) -> str:
+        """For what an anonymous caller can't do, even in an app that anyone reaches."""
+        if self.grant.account is None:
+            raise no_key()
+        return self.grant.account
+
+    async def directory(self, kind: Literal["call", "strong"], method: str, /, **args: Any) -> Any:
+        """Run a method of the directory on behalf of the account."""
+        return await self.station.directory.run(kind, method, caller=self.account, **args)
+
+    def key_hash(self) -> str | None:
+        if (header := self.headers.get("authorization")) is None:
+            return None
+        scheme, _, key = header.partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
-            raise ShoalError("UNAUTHENTICATED", "send a key, as `Authorization: Bearer KEY`")
+            raise no_key()
         return key_hash(key.strip())
 
     async def admit(self, *, lenient: bool) -> None:
@@ -86,9 +101,9 @@ class Visit(Request):
                 return b"".join(parts)
         raise ShoalError("TOO_LARGE", f"this request's body may take {limit:,} bytes at most")
 
-    async def parse(self, model: type[B], limit: int = 0, *, code: str = "BAD_REQUEST") -> B:
+    async def parse(self, model: type[B], limit: int = 0, *, code: str = "BAD_REQUEST", optional: bool = False) -> B:
         """The body as I-JSON of a given shape. Its largest field takes at most `limit` bytes."""
-        text = await self.read(limit + ENVELOPE_BYTES)
+        text = await self.read(limit + ENVELOPE_BYTES) or (b"{}" if optional else b"")
         nesting = self.settings.max_nesting + 1
         return shaped(model, values.parse(text, name="body", code=code, max_nesting=nesting))
 
@@ -141,23 +156,27 @@ class GuardedRoute(APIRoute):
         except Exception:
             logger.exception("%s failed", self.path)
             response = error_response(ShoalError("INTERNAL", "the gateway failed: see its log"))
+        seconds = time.monotonic() - visit.began
+        meters.requests(scope["method"], self.path, response.status_code).observe(seconds)
         await response(scope, receive, send)
 
 
 class OpsRoute(GuardedRoute):
     async def guard(self, visit: Visit) -> None:
-        if not hmac.compare_digest(visit.key_hash(), visit.station.ops_key_hash):
+        if not hmac.compare_digest(visit.key_hash() or "", visit.station.ops_key_hash):
             raise ShoalError("UNAUTHENTICATED", "the Ops API takes the ops key only")
 
 
 class AccountRoute(GuardedRoute):
-    """It needs an account's key, and one that reaches the app if the path names one."""
+    """If the path names an app, the caller must reach it. If not, any account's key will do."""
 
     lenient = False
 
     async def guard(self, visit: Visit) -> None:
         app = visit.path_params.get("app")
         visit.question = (visit.key_hash(), app and (app.removeprefix("default.") or app))
+        if not any(visit.question):
+            raise no_key()
         await visit.admit(lenient=self.lenient)
 
 
@@ -170,5 +189,7 @@ class LenientRoute(AccountRoute):
 class OwnerRoute(AccountRoute):
     async def guard(self, visit: Visit) -> None:
         await super().guard(visit)
-        if visit.grant.account != visit.deployment.owner:
-            raise ShoalError("FORBIDDEN", "only the app's owner may do this")
+        if visit.account and not visit.grant.manages:
+            raise ShoalError(
+                "FORBIDDEN", "this is for the app's owner, and its organization's owners and admins"
+            )

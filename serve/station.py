@@ -12,7 +12,8 @@ from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
 from shoal.group import Group
 from shoal.names import key_hash
-from shoal.node import FIRST_ACCOUNT, Node
+from shoal.node import FIRST_ACCOUNT, Identity, Node
+from shoal.passkeys import Passkeys
 from shoal.serve.feed import Feed
 from shoal.serve.gate import Gate, app_not_found
 from shoal.serve.room import Room
@@ -43,6 +44,10 @@ class Station:
         self.node, self.nodes, self.settings = node, nodes, settings
         identity = node.identity()
         self.ops_key_hash = key_hash(identity.key("ops"))
+        self.key_generation: int | None = None
+        origins = [f"{s}://{settings.rp_id}:{n.port}" for s in ("http", "https") for n in nodes]
+        origins.append(f"https://{settings.rp_id}")
+        self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, origins)
         self.network = RayNetwork()
         self.directory = Directory(self.network, [n.name for n in nodes], node.name, settings)
         self.gate = Gate(self.directory, settings)
@@ -51,7 +56,7 @@ class Station:
         self._lines: dict[str, Line] = {}
         for work in (self.gate.follow(), self.streams.police(), self._drop_deleted()):
             self.tasks.start(work)
-        self.tasks.start(self._create_first_account(key_hash(identity.key(FIRST_ACCOUNT))))
+        self.tasks.start(self._offer_first_key(identity))
 
     def line(self, app: Deployment) -> Line:
         if app.id not in self._lines:
@@ -59,15 +64,15 @@ class Station:
             self._lines[app.id] = Line(app, group, Feed(group), Room(group, self.settings))
         return self._lines[app.id]
 
-    async def _create_first_account(self, key_hash: str) -> None:
-        while True:
-            try:
-                await self.directory.run(
-                    "call", "create_account", name=FIRST_ACCOUNT, key_hash=key_hash
-                )
-            except ShoalError as error:
-                if error.code == "EXISTS":
-                    return
+    async def _offer_first_key(self, identity: Identity) -> None:
+        """Find the first of the first account's keys that has not been revoked."""
+        generation = 0
+        while self.key_generation is None:
+            with contextlib.suppress(ShoalError):
+                hashed = key_hash(identity.first_key(generation))
+                if await self.directory.run("call", "offer_first_key", name=FIRST_ACCOUNT, key_hash=hashed):
+                    self.key_generation = generation
+                generation += 1
 
     async def _drop_deleted(self) -> None:
         seen = (0, 0)

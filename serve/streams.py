@@ -43,6 +43,9 @@ class Streams:
         self._count = 0
         gc.set_threshold(YOUNG_OBJECTS)
 
+    def __len__(self) -> int:
+        return self._count
+
     async def open(
         self, question: Question, app_id: str, chunks: AsyncGenerator[bytes, None]
     ) -> Response:
@@ -94,7 +97,7 @@ class Stream(Response):
         first: bytes,
         chunks: AsyncGenerator[bytes, None],
     ) -> None:
-        self.pass_ = pass_
+        self.pass_, self.status_code = pass_, 200
         self.over = asyncio.Event()
         self._streams, self._first, self._chunks = streams, first, chunks
 

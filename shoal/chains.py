@@ -28,6 +28,7 @@ class Chain(Struct, array_like=True, gc=False):
     trail: Trail = EXPOSITION
     readonly: bool = False
     may_search: bool = True  # no run before this one could write
+    organization: str | None = None  # in which the caller has that role
 
 
 def event_hop(app: str, event: str) -> str:

@@ -40,13 +40,13 @@ class Group:
         method: str,
         args: dict[str, Any] | None = None,
         *,
-        caller: str | None = None,
+        chain: Chain | None = None,
         min_index: int = 0,
         wait_s: float | None = None,
     ) -> tuple[int, Any]:
         """Run a method on shoal's own behalf. Returns the index and the result."""
         call = Call(method, values.encode(args or {}))
-        job = Job(kind, [call], Chain(caller), "shoal", min_index=min_index)
+        job = Job(kind, [call], chain or Chain(), "shoal", min_index=min_index)
         deadline = time.monotonic() + (wait_s or self._settings.request_seconds)
         answer = values.decode(await self.send(job, deadline))
         return answer["index"], answer["result"]

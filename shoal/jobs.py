@@ -38,6 +38,7 @@ class Call(Struct, array_like=True, gc=False):
     digest: str = ""  # of method and arguments, to catch a key that is used for something else
     refusal: Failure | None = None  # why the gateway refuses this call of a batch
     delivery: Delivery | None = None
+    challenge: str | None = None  # one that the gateway has seen a passkey answer, for this call
 
 
 class Job(Struct, array_like=True):
@@ -60,6 +61,15 @@ class Job(Struct, array_like=True):
     @property
     def writes(self) -> bool:
         return self.kind in ("call", "batch", "mail")
+
+    @property
+    def size(self) -> int:
+        return sum([len(call.args) for call in self.calls])
+
+    @property
+    def party(self) -> str:
+        """Whose share of the queues it uses."""
+        return "~mail" if self.kind == "mail" else self.chain.caller or ""
 
     @property
     def key_owner(self) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from shoal.errors import ShoalError
 from shoal.jobs import Job, Reply, Ticket, pack, timeout, unpack_replies
 from shoal.network import Network, Unreachable
+from shoal.quota import Quota
 from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ PAUSE_S = 0.02
 class _Errand:
     number: int
     job: Job
-    size: int
+    weight: int
     deadline: float
     done: asyncio.Future[bytes]
 
@@ -61,9 +62,9 @@ class Link:
         """An actor call costs the same whatever it holds, so jobs gather once `window` are out."""
         self._window = window
         self._network, self._group, self._nodes = network, group, nodes
-        self._settings, self._stale = settings, stale
+        self._quota, self._stale = Quota(settings), stale
         self._sender = secrets.token_urlsafe(9)
-        self._next_number = self._calls = self._bytes = 0
+        self._next_number = 0
         self._open: OrderedDict[int, _Errand] = OrderedDict()
         self._queue: deque[_Errand] = deque()
         self._session: _Session | None = None
@@ -79,18 +80,13 @@ class Link:
         """The job's answer as JSON, or its error. No run starts after `deadline` (monotonic)."""
         if self._closed:
             raise self._closed.failure.error()
-        size = sum([len(call.args) for call in job.calls])
-        limits = self._settings
-        if self._calls > limits.max_waiting_calls or self._bytes > limits.max_waiting_bytes:
-            raise job.overloaded()
+        weight = self._quota.take(job)
         loop = asyncio.get_running_loop()
-        errand = _Errand(self._next_number, job, size, deadline, loop.create_future())
+        errand = _Errand(self._next_number, job, weight, deadline, loop.create_future())
         self._open[errand.number] = errand
         if job.writes and job.ticket is None:
             job.ticket = Ticket(self._sender, errand.number, floor=next(iter(self._open)))
         self._next_number += len(job.calls)
-        self._calls += len(job.calls)
-        self._bytes += size
         self._queue.append(errand)
         if not self._pump_due:
             self._pump_due = True
@@ -132,7 +128,7 @@ class Link:
                 errand.job.deadline = errand.deadline + clock
                 jobs[errand.number] = errand.job
                 session.sent[errand.number] = (now, errand)
-                size += errand.size
+                size += errand.job.size
         return jobs
 
     def _exchange(self, session: _Session, jobs: dict[int, Job]) -> None:
@@ -188,8 +184,7 @@ class Link:
 
     def _finish(self, errand: _Errand, end: bytes | ShoalError) -> None:
         del self._open[errand.number]
-        self._calls -= len(errand.job.calls)
-        self._bytes -= errand.size
+        self._quota.give_back(errand.job, errand.weight)
         if self._session:
             self._session.sent.pop(errand.number, None)
         if errand.done.done():

@@ -40,9 +40,9 @@ def heard_event(on: str, listener: str, publisher: str) -> str | None:
     return next((on[len(p) + 1 :] for p in prefixes if on.startswith(f"{p}.")), None)
 
 
-def account_name(text: str) -> str:
+def account_name(text: str, what: str = "an account") -> str:
     if not re.fullmatch(_WORD, text):
-        raise ShoalError("BAD_REQUEST", f"an account can't be named {text!r}: use {_RULE}")
+        raise ShoalError("BAD_REQUEST", f"{what} can't be named {text!r}: use {_RULE}")
     return text
 
 

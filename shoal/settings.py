@@ -26,11 +26,12 @@ class Settings(BaseSettings):
     run_seconds: PositiveFloat = 2
     run_memory_bytes: PositiveInt = 256 * MIB
 
-    # Waiting. A request outlasts one election, and a queue holds about a second of work.
+    # Waiting. A request outlasts one election, and half a queue, which is one caller's
+    # share of it, holds about a second of work.
     request_seconds: PositiveFloat = 5
     catch_up_seconds: PositiveFloat = 2
-    max_waiting_calls: PositiveInt = 16_384
-    max_waiting_bytes: PositiveInt = 64 * MIB
+    max_waiting_calls: PositiveInt = 32_768
+    max_waiting_bytes: PositiveInt = 128 * MIB
 
     # What a replica remembers.
     idempotency_seconds: PositiveFloat = 24 * 3600
@@ -59,6 +60,7 @@ class Settings(BaseSettings):
     # The gateway. Each stream holds a socket and a send buffer.
     max_event_streams: PositiveInt = 4096
     gate_grace_seconds: PositiveFloat = 300
+    rp_id: str = "localhost"  # the domain to which passkeys belong
     deploy_seconds: PositiveFloat = 30
     max_metadata_bytes: PositiveInt = 16 * KIB
     max_apps: PositiveInt = 64  # each replica is a process of about 100 MiB

@@ -45,7 +45,7 @@ def wires(apps: Sequence[Deployment]) -> list[Wire]:
     found = []
     for app in apps:
         for receiver in app.receivers:
-            for publisher in apps:
+            for publisher in filter(app.is_neighbour, apps):
                 if event := heard_event(receiver.on, app.name, publisher.name):
                     narrower = event in publisher.narrower
                     is_change = narrower or event in ("created", "updated", "deleted", "sync")

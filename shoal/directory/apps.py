@@ -4,9 +4,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from shoal.directory.organizations import own_role, role_in
 from shoal.directory.tables import (
     Access,
     Deployment,
+    Grant,
     Receiver,
     app,
     bundles,
@@ -26,6 +28,7 @@ def reserve(
     name: str,
     bundle: str,
     access: Access,
+    organization: str | None,
     metadata: dict[str, Any],
     nodes: list[str],
     replicas: int,
@@ -33,10 +36,15 @@ def reserve(
 ) -> Deployment:
     """Take a name, and place the app on those of `nodes` that have the fewest replicas."""
     assert ctx.caller
-    if namespaces.setdefault(namespace(name), ctx.caller) != ctx.caller:
+    # An app reaches all others of its organization, hidden methods included.
+    if organization and own_role(ctx, organization) == "member":
+        raise AppError("FORBIDDEN", f"only owners and admins deploy apps of {organization}")
+    _check_access(access, organization)
+    holder = f"@{organization}" if organization else ctx.caller
+    if namespaces.setdefault(namespace(name), holder) not in (holder, ctx.caller):
         raise AppError(
             "FORBIDDEN",
-            f"the namespace {namespace(name)} belongs to another account: "
+            f"the namespace {namespace(name)} belongs to another account or organization: "
             f"deploy under one of your own, as in {ctx.caller}.{name.rpartition('.')[2]}",
         )
     if name in names:
@@ -52,18 +60,19 @@ def reserve(
     deployments[id] = Deployment(
         id, name, bundle, ctx.caller, access, chosen, ctx.now.timestamp(), metadata
     )
+    deployments[id].organization = organization
     return deployments[id]
 
 
 @app.transition
 def wire(ctx: Context, id: str, receivers: list[Receiver], narrower: list[str]) -> list[Deployment]:
-    """Note what an app hears. Returns it with the others of its owner, as they stand then.
+    """Note what an app hears. Returns it with its neighbours, as they stand then.
 
     Of two apps that are deployed at once, the later sees the earlier, and joins the two.
     """
     deployment = _founding(id)
     deployment.receivers, deployment.narrower = receivers, narrower
-    return _owned_by(deployment.owner)
+    return [each for each in _named() if each.is_neighbour(deployment)]
 
 
 @app.transition
@@ -79,6 +88,7 @@ def configure(
 ) -> Deployment:
     if not (deployment := deployments.get(id)):
         raise AppError("APP_NOT_FOUND", "the app was deleted")
+    _check_access(access, deployment.organization)
     deployment.access = access or deployment.access
     deployment.metadata = deployment.metadata if metadata is None else metadata
     return deployment
@@ -114,8 +124,8 @@ def all_apps(ctx: Context) -> list[Deployment]:
 
 
 @app.observation
-def own_apps(ctx: Context) -> list[Deployment]:
-    return _owned_by(ctx.caller)
+def managed_apps(ctx: Context) -> list[Deployment]:
+    return [a for a in _named() if Grant(ctx.caller, a, role_in(ctx, a.organization)).manages]
 
 
 @app.observation
@@ -123,7 +133,7 @@ def neighbours(ctx: Context, id: str, wanted: list[str]) -> list[Deployment | No
     """For each name, its app if the app `id` may call and hear it."""
     asker = deployments.get(id)
     found = [deployments[names[name]] if name in names else None for name in wanted]
-    return [each if each and asker and each.owner == asker.owner else None for each in found]
+    return [each if each and asker and each.is_neighbour(asker) else None for each in found]
 
 
 @app.computation
@@ -138,6 +148,10 @@ def _founding(id: str) -> Deployment:
     return deployment
 
 
-def _owned_by(owner: str | None) -> list[Deployment]:
-    named = (deployments[id] for id in names.values())
-    return [replace(deployment, metadata={}) for deployment in named if deployment.owner == owner]
+def _named() -> list[Deployment]:
+    return [replace(deployments[id], metadata={}) for id in names.values()]
+
+
+def _check_access(access: Access | None, organization: str | None) -> None:
+    if access == "organization" and not organization:
+        raise AppError("BAD_REQUEST", "access: the app belongs to no organization")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from shoal import chunks
+from shoal.chains import Chain
 from shoal.directory import DIRECTORY
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
@@ -39,7 +40,7 @@ class Directory:
         """A method's result. A stale view is no older than any earlier answer."""
         try:
             index, result = await self.group.run(
-                kind, method, args, caller=caller, min_index=self.index, wait_s=wait_s
+                kind, method, args, chain=Chain(caller), min_index=self.index, wait_s=wait_s
             )
         except ShoalError as error:
             if "appCode" in error.details:

@@ -5,19 +5,39 @@ from typing import Any, Literal
 
 from shoal.sdk import App
 
-Access = Literal["members", "accounts"]
+Access = Literal["members", "organization", "accounts", "anyone"]
+Role = Literal["owner", "admin", "member"]
 
 app = App()
 
 
 @dataclass
+class Passkey:
+    id: str
+    public_key: bytes
+    name: str
+    created: float
+
+
+@dataclass
 class Account:
     created: float
+    passkeys: list[Passkey] = field(default_factory=list)
+    passkeys_version: int = 0
 
 
 @dataclass
 class Key:
     account: str
+    created: float
+    derived: bool = False  # from the cluster's secret, for credentials.json
+
+
+@dataclass
+class Standing:
+    organization: str
+    account: str
+    role: Role
 
 
 @dataclass
@@ -54,21 +74,35 @@ class Deployment:
     receivers: list[Receiver] = field(default_factory=list)
     narrower: list[str] = field(default_factory=list)  # the events that it declares
     fetch: list[str] = field(default_factory=list)  # the hosts that the operator allows it
+    organization: str | None = None
+
+    def is_neighbour(self, other: "Deployment") -> bool:
+        """Whether the two may call and hear each other."""
+        shared = self.organization is not None and self.organization == other.organization
+        return shared or self.owner == other.owner
 
 
 @dataclass
 class Grant:
     """What a key may do. `app` is None if the account does not reach the one asked about."""
 
-    account: str
+    account: str | None  # None without a key
     app: Deployment | None = None
+    role: Role | None = None  # in the app's organization
+
+    @property
+    def manages(self) -> bool:
+        return bool(self.app and (self.account == self.app.owner or self.role in ("owner", "admin")))
 
 
 accounts = app.collection("accounts", Account)
-keys = app.collection("keys", Key)  # by hash
+keys = app.collection("keys", Key, index=["account"])  # by hash
+retired_keys = app.collection("retired_keys", bool)  # derived keys that were revoked
+organizations = app.collection("organizations", str)  # their founders
+standings = app.collection("standings", Standing, index=["account"])  # by organization and account
 bundles = app.collection("bundles", Bundle, index=["apps"])  # by hash
 chunks = app.collection("chunks", str)  # by bundle and number
 deployments = app.collection("deployments", Deployment)  # by id
 names = app.collection("names", str)  # the id that holds each app's name
-namespaces = app.collection("namespaces", str)  # their owners
-members = app.collection("members", bool)  # by id and account
+namespaces = app.collection("namespaces", str)  # an account, or "@" and an organization
+members = app.collection("members", str)  # accounts, by an app's id and the account

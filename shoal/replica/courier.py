@@ -103,6 +103,8 @@ class Courier:
             if calls := [self._call(*row) for row in rows if row[0] not in answers]:
                 made = [Answer(0, failure=no_app(app).failure)] * len(calls)
                 if callee:
+                    for delivery in (call.delivery for call in calls if call.delivery):
+                        delivery.chain = await self._neighbours.chain_to(callee, delivery.chain, deadline)
                     ticket = Ticket(APP_SENDER + self._home.id, 0, self._outbox.floor(app))
                     job = Job(
                         "mail", calls, source="app", ordered=patient, ticket=ticket, resent=True

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from shoal.errors import ShoalError
 from shoal.jobs import Elsewhere, Job, Replies, Reply, pack, unpack_jobs
+from shoal.quota import Quota
 from shoal.waiting import Signal, Tasks
 
 if TYPE_CHECKING:
@@ -30,9 +31,9 @@ class _Tray:
 
 class Desk:
     def __init__(self, answer: Callable[[Job], Awaitable[bytes]], settings: "Settings") -> None:
-        self._answer, self._settings = answer, settings
+        self._answer = answer
         self._trays: dict[str, _Tray] = {}
-        self._calls = self._bytes = 0
+        self._quota = Quota(settings)
         self._tasks = Tasks()
 
     def close(self) -> None:
@@ -61,12 +62,8 @@ class Desk:
 
     async def _work(self, tray: _Tray, unfinished: dict[int, Job], number: int, job: Job) -> None:
         reply = Reply(number)
-        size = sum([len(call.args) for call in job.calls])
-        self._calls += len(job.calls)
-        self._bytes += size
         try:
-            self._admit(job)
-            reply.body = await self._answer(job)
+            reply.body = await self._admitted(job)
         except ShoalError as error:
             reply.failure = error.failure
         except Elsewhere as elsewhere:
@@ -77,16 +74,16 @@ class Desk:
             reply.failure = ShoalError("INTERNAL", "the replica failed: see its node's log").failure
             raise
         finally:
-            self._calls -= len(job.calls)
-            self._bytes -= size
             del unfinished[number]
             tray.replies.append(reply)
             tray.filled.fire()
 
-    def _admit(self, job: Job) -> None:
+    async def _admitted(self, job: Job) -> bytes:
         # Its sender has given up, or has yet to learn how this replica's clock differs.
         if job.deadline < time.time():
             raise Elsewhere(ran=False)
-        limits = self._settings
-        if self._calls > limits.max_waiting_calls or self._bytes > limits.max_waiting_bytes:
-            raise job.overloaded()
+        weight = self._quota.take(job)
+        try:
+            return await self._answer(job)
+        finally:
+            self._quota.give_back(job, weight)

@@ -1,4 +1,4 @@
-"""What lies outside a replica's own state: other apps of its owner, locks, and allowed hosts."""
+"""What lies outside a replica's own state: other apps, locks, and allowed hosts."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,10 @@ import time
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from shoal.abi import Abi, Method
+from shoal.chains import Chain
 from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
@@ -51,7 +53,7 @@ class Neighbours:
         self._tasks.cancel()
 
     async def find(self, name: str, deadline: float) -> Neighbour | None:
-        """An app of the same owner, which may still be founding."""
+        """An app of the same owner or organization, which may still be founding."""
         known = self._known.get(name)
         if not known or known.deployment.stage != "live":
             await self._look_up([name], deadline - time.monotonic())
@@ -62,6 +64,16 @@ class Neighbours:
         if not found or found.deployment.stage != "live":
             raise no_app(name)
         return found
+
+    async def chain_to(self, callee: Neighbour, chain: Chain, deadline: float) -> Chain:
+        """The chain with its caller's role in the callee's organization."""
+        organization = callee.deployment.organization
+        if organization == chain.organization:
+            return chain
+        role = organization and await self._directory.run(
+            "strong", "role_in", caller=chain.caller, name=organization, wait_s=deadline - time.monotonic()
+        )
+        return replace(chain, role=role, organization=organization)
 
     async def hand_over(self, post: Post, deadline: float) -> None:
         group = (await self.live(post.message.app, deadline)).group
@@ -120,4 +132,4 @@ class Neighbours:
 
 
 def no_app(name: str) -> ShoalError:
-    return ShoalError("APP_NOT_FOUND", f"this app's owner has no app {name!r}")
+    return ShoalError("APP_NOT_FOUND", f"there is no app {name!r} of this app's owner or organization")

@@ -118,7 +118,8 @@ class Replay:
             raise ShoalError("OVERLOADED", "this request has too many runs in flight")
         turn = self._turn
         call = Call(split_endpoint(ask.endpoint, self._home.name)[1], ask.args)
-        job = Job("stale" if turn.job.kind == "stale" else "strong", [call], self._chain, "app")
+        chain = await self._neighbours.chain_to(callee, self._chain, self._deadline)
+        job = Job("stale" if turn.job.kind == "stale" else "strong", [call], chain, "app")
         job.runs, job.min_index = runs, callee.deployment.first_index
         if ordinal is not None:
             call.key, call.digest = (

@@ -4,14 +4,18 @@ import hashlib
 import hmac
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from shoal.abi import Method
 from shoal.chains import Chain, check_safe, enter
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Call, Job, Ticket
-from shoal.runs import Run
+from shoal.replica.challenges import CONFIRM_REQUIRED
+from shoal.runs import Run, Write
 
 if TYPE_CHECKING:
     from shoal.replica.recording import Recording
@@ -40,13 +44,15 @@ class Turn:
     ticket: Ticket | None = None
     remember: bool = False  # log its answer even if it fails or changes nothing
     looped: ShoalError | None = None  # its end, unless the receiver's condition turns it away
+    spends: Sequence[Write] = ()  # its challenge, whether it succeeds or fails
     # For a run that awaits: what its calls have committed, and what an effect has read.
     committed: list[dict[str, Any]] = field(default_factory=list)
     recording: "Recording | None" = None
 
     @property
     def is_view(self) -> bool:
-        return self.method.declared_view or not self.job.writes
+        """A declared view that needs a passkey goes to the writer, to spend its challenge."""
+        return (self.method.declared_view and not self.method.confirm) or not self.job.writes
 
     @property
     def overdue(self) -> bool:
@@ -55,8 +61,10 @@ class Turn:
 
     def chain(self) -> Chain:
         """What the calls and messages of this run inherit."""
-        run = self.run
-        return Chain(run.caller, run.role, run.trail, self.is_view, self.is_view and run.may_search)
+        readonly = self.method.declared_view or not self.job.writes
+        given = self.call.delivery.chain if self.call.delivery else self.job.chain
+        may_search = readonly and given.may_search
+        return replace(given, trail=self.run.trail, readonly=readonly, may_search=may_search)
 
     def late(self, reason: str) -> Answer | None:
         """The answer for a turn that has passed its deadline in a queue."""
@@ -83,6 +91,8 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
     try:
         turn.method = method = _find(home, job, call.method, methods)
         check_safe(chain, home.name, method)
+        if method.confirm and not job.writes:
+            raise CONFIRM_REQUIRED.error()
         run.delivery = "run" if delivery and delivery.is_event else None
         run.trail = enter(chain.trail, home.name, method, home.settings)
     except ShoalError as error:
@@ -129,6 +139,8 @@ class _Key:
     def _name(self) -> object:
         if self.call.delivery:
             return self.call.delivery.key
+        if self.call.challenge and not self.call.key:
+            return self.call.challenge
         if self.call.key:
             return self.job.key_owner, self.call.key
         return (self.ticket.sender, self.ticket.number) if self.ticket else secrets.token_hex(16)

@@ -1,12 +1,12 @@
 """Views: runs against the applied state, whose writes are dropped."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 
 from shoal.errors import ShoalError
 from shoal.replica.applog import AppLog
+from shoal.replica.fair import FairQueue
 from shoal.replica.lane import Lane
 from shoal.replica.turns import Turn
 from shoal.runs import Hit, Outcome, Query
@@ -28,7 +28,7 @@ class Viewer:
     ) -> None:
         self.lane = lane
         self._search, self._app_log = search, app_log
-        self._queue: deque[tuple[Turn, Seen]] = deque()
+        self._queue: FairQueue[tuple[Turn, Seen]] = FairQueue()
         self._arrived = Signal()
         self._index = -1  # of the state that the instance last saw
         self._tasks = Tasks(stop)
@@ -40,7 +40,7 @@ class Viewer:
 
     def submit(self, turn: Turn) -> Seen:
         seen: Seen = asyncio.get_running_loop().create_future()
-        self._queue.append((turn, seen))
+        self._queue.add(turn.job.party, (turn, seen))
         self._arrived.fire()
         return seen
 
@@ -53,7 +53,8 @@ class Viewer:
                 outcomes = await self.lane.use(partial(self._run, [turn for turn, _ in taken]))
             except ShoalError as error:  # the bundle did not load
                 outcomes = [Outcome(failure=error.failure)] * len(taken)
-            self._queue.extendleft(reversed(taken[len(outcomes) :]))
+            for left in reversed(taken[len(outcomes) :]):
+                self._queue.put_back(left[0].job.party, left)
             for (turn, seen), outcome in zip(taken, outcomes, strict=False):
                 self._app_log.add(turn.run.method, outcome.log)
                 if not seen.done():
@@ -62,7 +63,7 @@ class Viewer:
     def _take(self) -> list[tuple[Turn, Seen]]:
         taken: list[tuple[Turn, Seen]] = []
         while self._queue and len(taken) < RUNS_AT_ONCE:
-            turn, seen = self._queue.popleft()
+            turn, seen = self._queue.take()
             if not (late := turn.late("the view waited too long behind others")):
                 taken.append((turn, seen))
             elif not seen.done():

@@ -121,6 +121,9 @@ class Outbox:
     def parked(self, after: int) -> Rows:
         return self._page("due IS NULL AND position > ?", after)
 
+    def count_parked(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM outbox WHERE due IS NULL").fetchone()[0])
+
     def is_parked(self, position: int) -> bool:
         query = "SELECT 1 FROM outbox WHERE position = ? AND due IS NULL"
         return bool(self._db.execute(query, (position,)).fetchall())

@@ -173,7 +173,7 @@ async def test_without_a_majority_only_what_cannot_have_run_is_unavailable(tmp_p
 
 @in_loop
 async def test_work_past_the_queue_limit_is_refused_and_has_no_effect(tmp_path):
-    async with Rig(tmp_path, max_waiting_calls=10) as rig:
+    async with Rig(tmp_path, max_waiting_calls=20) as rig:
         ends = await asyncio.gather(*(rig.call("add") for _ in range(50)), return_exceptions=True)
         codes = [end.code for end in ends if isinstance(end, ShoalError)]
         assert set(codes) == {"OVERLOADED"}
