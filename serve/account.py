@@ -70,7 +70,9 @@ async def passkey_options(visit: Visit) -> Response:
 @router.post("/account/passkeys", status_code=201)
 async def add_passkey(visit: Visit) -> Response:
     given, own = await visit.parse(NewPasskey, ENVELOPE_BYTES), await own_account(visit)
-    new = visit.station.passkeys.created(_purpose(visit, own, "create"), given.credential, given.name)
+    new = visit.station.passkeys.created(
+        _purpose(visit, own, "create"), given.credential, given.name
+    )
     if any(passkey.id == new.id for passkey in own.passkeys):
         raise ShoalError("EXISTS", "this passkey is registered already")
     await _change(visit, own, [*own.passkeys, new], given, "add", new.id, new.public_key)

@@ -62,7 +62,10 @@ async def intents(visit: Visit) -> Response:
     intent = await visit.parse(Intent, room_for_args(visit.settings), code="INVALID_ARGS")
     call = make_call(intent, intent.idempotency_key, visit.settings)
     job = _resendable(visit, intent, Job("call", [call], digest=call.digest))
-    purpose, passkeys = ["call", visit.grant.account, visit.deployment.id, call.digest], visit.station.passkeys
+    purpose, passkeys = (
+        ["call", visit.grant.account, visit.deployment.id, call.digest],
+        visit.station.passkeys,
+    )
     refusal = None
     if intent.confirm is not None:
         known = (await own_account(visit)).passkeys

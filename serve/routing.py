@@ -101,7 +101,9 @@ class Visit(Request):
                 return b"".join(parts)
         raise ShoalError("TOO_LARGE", f"this request's body may take {limit:,} bytes at most")
 
-    async def parse(self, model: type[B], limit: int = 0, *, code: str = "BAD_REQUEST", optional: bool = False) -> B:
+    async def parse(
+        self, model: type[B], limit: int = 0, *, code: str = "BAD_REQUEST", optional: bool = False
+    ) -> B:
         """The body as I-JSON of a given shape. Its largest field takes at most `limit` bytes."""
         text = await self.read(limit + ENVELOPE_BYTES) or (b"{}" if optional else b"")
         nesting = self.settings.max_nesting + 1

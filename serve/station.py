@@ -70,7 +70,9 @@ class Station:
         while self.key_generation is None:
             with contextlib.suppress(ShoalError):
                 hashed = key_hash(identity.first_key(generation))
-                if await self.directory.run("call", "offer_first_key", name=FIRST_ACCOUNT, key_hash=hashed):
+                if await self.directory.run(
+                    "call", "offer_first_key", name=FIRST_ACCOUNT, key_hash=hashed
+                ):
                     self.key_generation = generation
                 generation += 1
 

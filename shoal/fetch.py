@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import aclosing
 from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING
 
 import httpx
@@ -15,6 +15,7 @@ from shoal.runs import FetchAsk
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
+DEFAULT_HEADERS = {"accept-encoding": "identity", "user-agent": "shoal"}
 PORTS = {"http": 80, "https": 443}
 # With these an app could reach another site behind an allowed address, or confuse the server.
 OWN_HEADERS = (
@@ -41,10 +42,10 @@ def host_rule(text: str) -> str:
 def is_allowed(address: str, rules: Collection[str]) -> bool:
     try:
         url = httpx.URL(address)
-    except httpx.InvalidURL:
+        host = url.copy_with(port=None).netloc.decode()
+    except (httpx.InvalidURL, ValueError):
         return False
     usual = PORTS.get(url.scheme)
-    host = url.copy_with(port=None).netloc.decode()
     port = url.port or usual
     return bool(usual) and (f"{host}:{port}" in rules or (port == usual and host in rules))
 
@@ -61,17 +62,21 @@ async def fetch(
     if own := [name for name in ask.headers if name.lower() in OWN_HEADERS]:
         raise _failed(f"the header {own[0]} is set by shoal")
     wait_s = min(ask.timeout_s or settings.fetch_seconds, settings.fetch_seconds, left_s)
-    body = bytearray()
+    headers, body = httpx.Headers(DEFAULT_HEADERS), bytearray()
     try:
-        request = _client().stream(ask.method, ask.url, headers=ask.headers, content=ask.body)
-        async with asyncio.timeout(wait_s), request as response:
+        headers.update(ask.headers)
+        request = httpx.Request(ask.method, ask.url, headers=headers, content=ask.body)
+        async with (
+            asyncio.timeout(wait_s),
+            aclosing(await _transport().handle_async_request(request)) as response,
+        ):
             async for part in response.aiter_raw():  # never unpacked, so the limit is on memory too
                 body += part
                 if len(body) > settings.max_fetch_bytes:
                     raise _failed(f"the response is over {settings.max_fetch_bytes:,} bytes")
     except TimeoutError:
         raise _failed(f"there was no whole response within {max(wait_s, 0):.1f} s") from None
-    except (httpx.HTTPError, ValueError, OSError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError) as error:
         raise _failed(f"the request failed: {type(error).__name__}: {error}") from None
     return values.encode(
         {"status": response.status_code, "headers": dict(response.headers), "body": body}
@@ -79,13 +84,9 @@ async def fetch(
 
 
 @cache
-def _client() -> httpx.AsyncClient:
-    return httpx.AsyncClient(
-        headers={"accept-encoding": "identity", "user-agent": "shoal"},
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # runs share nothing
-        timeout=None,
-        trust_env=False,
-    )
+def _transport() -> httpx.AsyncHTTPTransport:
+    """Unlike a client, it keeps no cookies, takes no proxy and never looks at a redirect."""
+    return httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=256))
 
 
 def _failed(message: str) -> ShoalError:

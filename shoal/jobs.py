@@ -29,6 +29,8 @@ class Delivery(Struct, array_like=True, gc=False):
     chain: Chain
     is_event: bool
     expires: float | None  # after this it is skipped
+    time: float  # when it first became ready
+    wants_result: bool
 
 
 class Call(Struct, array_like=True, gc=False):
@@ -39,6 +41,7 @@ class Call(Struct, array_like=True, gc=False):
     refusal: Failure | None = None  # why the gateway refuses this call of a batch
     delivery: Delivery | None = None
     challenge: str | None = None  # one that the gateway has seen a passkey answer, for this call
+    parents_try: int | None = None  # of an awaited call: which try at its caller's run made it
 
 
 class Job(Struct, array_like=True):
@@ -57,6 +60,15 @@ class Job(Struct, array_like=True):
     ticket: Ticket | None = None  # of the first call; the others take the next numbers
     resent: bool = False  # an earlier attempt may have run, or still may
     deadline: float = 0  # by the clock of the replica that gets it
+    answer_bytes: int = 0  # so far, as the replica counts them
+
+    def make_room(self, size: int, limit: int) -> Failure | None:
+        """Count one more answer, unless the job's answers would then be too large."""
+        if self.answer_bytes + size > limit:
+            problem = f"the answers of a batch may take {limit:,} bytes: send this call in another"
+            return Failure("TOO_LARGE", problem, {"batchFull": True})
+        self.answer_bytes += size
+        return None
 
     @property
     def writes(self) -> bool:

@@ -24,6 +24,7 @@ class Message(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields
     expires: float | None = None
     attempts: int = 0
     failure: Failure | None = None  # of the last attempt
+    time: float = 0  # when it first became ready: `ctx.now` for all attempts, if they await
 
 
 class Subscription(Struct, array_like=True, frozen=True, gc=False):

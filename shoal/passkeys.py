@@ -55,7 +55,9 @@ class Passkeys:
     def demand(self, purpose: Purpose, known: list[Passkey], reason: str) -> ShoalError:
         """The 412 that asks for an assertion."""
         options = webauthn.generate_authentication_options(
-            rp_id=self._rp_id, challenge=self._challenge(purpose), allow_credentials=_descriptors(known)
+            rp_id=self._rp_id,
+            challenge=self._challenge(purpose),
+            allow_credentials=_descriptors(known),
         )
         way_out = "answer `options` with a passkey, and send the assertion as `confirm`"
         if not known:

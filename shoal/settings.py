@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     max_bundle_bytes: PositiveInt = 32 * MIB
     max_batch_calls: PositiveInt = 1000
     max_batch_bytes: PositiveInt = 8 * MIB
+    max_batch_answer_bytes: PositiveInt = 32 * MIB
 
     # The sandbox. An app has one writer, so a long run keeps every other call waiting.
     run_seconds: PositiveFloat = 2
@@ -49,6 +50,7 @@ class Settings(BaseSettings):
     message_seconds: PositiveFloat = 60  # for a task, a receiver or a scheduled run
     retry_seconds: list[NonNegativeFloat] = [1, 10, 30, 90]  # and then the message is parked
     max_outbox: PositiveInt = 1_000_000  # messages that one app has waiting, delayed or parked
+    max_published_bytes: PositiveInt = 16 * MIB  # what one run's events add to its outbox
     max_request_runs: PositiveInt = 4096  # in flight for one request, however they fan out
     # Each attempt replays all the answers before it, so the cost is the square of these.
     max_awaits: PositiveInt = 256

@@ -92,7 +92,9 @@ class Grant:
 
     @property
     def manages(self) -> bool:
-        return bool(self.app and (self.account == self.app.owner or self.role in ("owner", "admin")))
+        return bool(
+            self.app and (self.account == self.app.owner or self.role in ("owner", "admin"))
+        )
 
 
 accounts = app.collection("accounts", Account)

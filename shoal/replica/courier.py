@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from shoal import values
 from shoal.abi import Schema
 from shoal.errors import Failure, ShoalError
-from shoal.jobs import PENDING, Answer, Call, Delivery, Job, Ticket, unpack_answers
+from shoal.jobs import PENDING, Answer, Call, Delivery, Job, Ticket, pack, unpack_answers
 from shoal.mail import APP_SENDER, Drop, Fail, Mail, Message, Post
 from shoal.names import full_name, split_endpoint
 from shoal.replica.neighbours import Neighbours, no_app
@@ -27,7 +27,33 @@ from shoal.waiting import Signal
 
 PAUSE_S = 0.2
 MAX_RUNNING = 512  # messages to one app that are awaiting something
+ENTRY_BYTES = 256 * 1024
 HOPELESS = ("LOOP", "SAFETY")
+
+
+class _Entry:
+    """Gathers how messages ended, and logs that in entries of a bounded size."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._dropped: list[int] = []
+        self._mail: list[Mail] = []
+        self._size = 0
+
+    def drop(self, position: int) -> None:
+        self._dropped.append(position)
+
+    def add(self, change: Mail, size: int) -> None:
+        self._mail.append(change)
+        self._size += size
+        if self._size > ENTRY_BYTES:
+            self.commit()
+
+    def commit(self) -> None:
+        if self._dropped or self._mail:
+            mail = [Drop(self._dropped), *self._mail]
+            self._writer.commit(Record(time.time(), b"null", [], [], mail=mail))
+            self._dropped, self._mail, self._size = [], [], 0
 
 
 class Courier:
@@ -73,38 +99,44 @@ class Courier:
         """Send messages, and log how they ended. Returns those that have yet to end."""
         while (answers := await self._send(app, rows, patient=patient)) is None:
             await asyncio.sleep(PAUSE_S)
-        dropped, running = Drop([]), []
-        mail: list[Mail] = [dropped]
+        running = []
+        entry = _Entry(self._writer)
         for (position, message), answer in zip(rows, answers, strict=True):
             if answer == PENDING:
                 running.append((position, message))
             elif fail := self._again(position, message, answer.failure):
-                mail.append(fail)
+                entry.add(fail, len(pack(fail)))
+            elif handler := message.on_failure if answer.failure else message.on_success:
+                callback = await self._callback(handler, message, answer)
+                entry.drop(position)
+                entry.add(Post(callback), len(callback.args))
             else:
-                dropped.positions.append(position)
-                if handler := message.on_failure if answer.failure else message.on_success:
-                    mail.append(Post(await self._callback(handler, message, answer)))
-        if len(running) < len(rows):
-            self._writer.commit(Record(time.time(), b"null", [], [], mail=mail))
+                entry.drop(position)
+        entry.commit()
         return running
 
     async def _send(self, app: str, rows: Rows, *, patient: bool) -> list[Answer] | None:
         """The answers, or None if the callee can't be reached now."""
         deadline = time.monotonic() + self._home.settings.message_seconds
         try:
+            subscribers = {message.subscriber for _, message in rows} - {None}
             callee = await self._neighbours.find(app, deadline)
+            if callee and subscribers - {callee.deployment.id}:  # either may be the outdated one
+                callee = await self._neighbours.find(app, deadline, afresh=True)
             if callee and callee.deployment.stage != "live":
                 return None
             # Whoever asked for an event may have been deleted since, and its name taken again.
             id = callee.deployment.id if callee else None
-            for gone in {message.subscriber for _, message in rows} - {None, id}:
+            for gone in subscribers - {id}:
                 self._subscribers.remove(str(gone))
             answers = {p: Answer(0) for p, message in rows if message.subscriber not in (None, id)}
             if calls := [self._call(*row) for row in rows if row[0] not in answers]:
                 made = [Answer(0, failure=no_app(app).failure)] * len(calls)
                 if callee:
                     for delivery in (call.delivery for call in calls if call.delivery):
-                        delivery.chain = await self._neighbours.chain_to(callee, delivery.chain, deadline)
+                        delivery.chain = await self._neighbours.chain_to(
+                            callee, delivery.chain, deadline
+                        )
                     ticket = Ticket(APP_SENDER + self._home.id, 0, self._outbox.floor(app))
                     job = Job(
                         "mail", calls, source="app", ordered=patient, ticket=ticket, resent=True
@@ -117,7 +149,15 @@ class Courier:
 
     def _call(self, position: int, message: Message) -> Call:
         key, is_event = f"{self._home.id}:{message.origin}", message.subscriber is not None
-        delivery = Delivery(position, key, message.chain, is_event, message.expires)
+        delivery = Delivery(
+            position,
+            key,
+            message.chain,
+            is_event,
+            message.expires,
+            message.time,
+            bool(message.on_success),
+        )
         return Call(message.method, message.args, delivery=delivery)
 
     def _again(self, position: int, message: Message, failure: Failure | None) -> Fail | None:

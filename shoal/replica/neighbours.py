@@ -52,10 +52,10 @@ class Neighbours:
     def close(self) -> None:
         self._tasks.cancel()
 
-    async def find(self, name: str, deadline: float) -> Neighbour | None:
+    async def find(self, name: str, deadline: float, *, afresh: bool = False) -> Neighbour | None:
         """An app of the same owner or organization, which may still be founding."""
         known = self._known.get(name)
-        if not known or known.deployment.stage != "live":
+        if afresh or not known or known.deployment.stage != "live":
             await self._look_up([name], deadline - time.monotonic())
         return self._known.get(name)
 
@@ -71,7 +71,11 @@ class Neighbours:
         if organization == chain.organization:
             return chain
         role = organization and await self._directory.run(
-            "strong", "role_in", caller=chain.caller, name=organization, wait_s=deadline - time.monotonic()
+            "strong",
+            "role_in",
+            caller=chain.caller,
+            name=organization,
+            wait_s=deadline - time.monotonic(),
         )
         return replace(chain, role=role, organization=organization)
 
@@ -132,4 +136,6 @@ class Neighbours:
 
 
 def no_app(name: str) -> ShoalError:
-    return ShoalError("APP_NOT_FOUND", f"there is no app {name!r} of this app's owner or organization")
+    return ShoalError(
+        "APP_NOT_FOUND", f"there is no app {name!r} of this app's owner or organization"
+    )

@@ -49,8 +49,13 @@ class Once:
         names = [ticket]
         if call.key:
             names.append((job.key_owner, call.key))
-            if committed := self._reader.keyed(job.key_owner, call.key, time.time()):
-                return committed[1] if committed[0] == call.digest else Answer(0, failure=MISMATCH)
+            if kept := self._reader.keyed(job.key_owner, call.key, time.time()):
+                digest, answer = kept
+                if not answer.failure:
+                    return answer if digest == call.digest else Answer(0, failure=MISMATCH)
+                if (same := turn.failure_key()) and same[2] == digest:
+                    return answer
+                turn.try_number = answer.index
         for name in names:
             if (flying := self._flying.get(name)) and not flying[1].done():
                 if flying[0] != call.digest:

@@ -1,10 +1,11 @@
 """A run that awaits: answer what it asks, record the answers, and run it again from the top."""
 
 import asyncio
+import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
@@ -23,10 +24,19 @@ SPARE_S = 0.3
 FAIR_SHARE = 32
 SAFE_VERBS = ("GET", "HEAD", "OPTIONS")
 
+logger = logging.getLogger(__name__)
+
 
 class Replay:
-    def __init__(self, home: Home, neighbours: Neighbours, turn: Turn) -> None:
-        self._home, self._neighbours, self._turn = home, neighbours, turn
+    def __init__(
+        self,
+        home: Home,
+        neighbours: Neighbours,
+        turn: Turn,
+        confirm: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`confirm` returns once it is sure that the run has read a leader's state."""
+        self._home, self._neighbours, self._turn, self._confirm = home, neighbours, turn, confirm
         self._chain = turn.chain()
         spare_s = SPARE_S if turn.job.runs is None else 0
         self._deadline = time.monotonic() + turn.job.deadline - time.time() - spare_s
@@ -49,12 +59,15 @@ class Replay:
         """Record a step for each thing that an attempt asked. A ShoalError ends the run."""
         self._check_limits(outcome.asks)
         plans = [await self._plan(ask) for ask in outcome.asks]
-        if outcome.strayed and any(wrote for _, _, wrote in plans):
+        writes = any(wrote for _, _, wrote in plans)
+        if writes and outcome.strayed:
             raise ShoalError(
                 "CONFLICT",
                 "the state changed while this run waited, and it then asked for another writing "
                 "call than the one it had made: commit a hold first, and go on with ctx.task",
             )
+        if writes and self._confirm:
+            await self._confirm()
         # A key counts the writing calls to its callee, since only the callee can see a mismatch.
         ordinals = {
             ask.id: next(self._writes[callee.deployment.name])
@@ -76,6 +89,9 @@ class Replay:
                     result = await self._other(ask)
             except ShoalError as error:
                 return self._failed(ask, error, wrote=wrote)
+            except Exception as error:  # it must not stop the replica, and each leader after it
+                logger.error("an awaited call failed with %s", type(error).__name__)
+                return self._failed(ask, ShoalError("INTERNAL", "the call broke"), wrote=wrote)
             if (size := self._bytes + len(result)) > self._home.settings.max_answers_bytes:
                 raise ShoalError("TOO_LARGE", "the answers that this run awaited are too large")
             self._bytes = size
@@ -121,12 +137,14 @@ class Replay:
         chain = await self._neighbours.chain_to(callee, self._chain, self._deadline)
         job = Job("stale" if turn.job.kind == "stale" else "strong", [call], chain, "app")
         job.runs, job.min_index = runs, callee.deployment.first_index
+        job.began = turn.run.now or job.began
         if ordinal is not None:
             call.key, call.digest = (
                 f"{turn.run.key()}:{ordinal}",
                 values.digest_call(call.method, call.args),
             )
-            job.kind, job.resent = "call", turn.job.repeated
+            job.kind, job.resent, call.parents_try = "call", turn.job.repeated, turn.try_number
+            turn.wrote_elsewhere = True
         answer = read_answer(await callee.group.send(job, self._deadline))
         if ordinal is not None:
             endpoint = f"{callee.deployment.name}.{call.method}"

@@ -48,6 +48,9 @@ class Turn:
     # For a run that awaits: what its calls have committed, and what an effect has read.
     committed: list[dict[str, Any]] = field(default_factory=list)
     recording: "Recording | None" = None
+    wrote_elsewhere: bool = False
+    # Attempts that repeat each other share it. It changes once a failure has been answered.
+    try_number: int = 0
 
     @property
     def is_view(self) -> bool:
@@ -58,6 +61,17 @@ class Turn:
     def overdue(self) -> bool:
         delivery = self.call.delivery
         return bool(delivery and delivery.expires and delivery.expires < time.time())
+
+    def failure_key(self) -> tuple[str, str, str] | None:
+        """The idempotency record for its failure, if that must be remembered.
+
+        An awaited call repeats its failure to the same try of its caller, which might otherwise
+        take another way, and write twice. A caller's own record tells its tries apart.
+        """
+        call = self.call
+        if call.key and (call.parents_try is not None or self.wrote_elsewhere):
+            return self.job.key_owner, call.key, f"{call.digest} {call.parents_try}"
+        return None
 
     def chain(self) -> Chain:
         """What the calls and messages of this run inherit."""
@@ -83,6 +97,7 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
     if first := job.ticket:
         number = delivery.number if delivery else first.number + position
         turn.ticket = Ticket(first.sender, number, first.floor)
+    turn.try_number = delivery.number if delivery else 0
     run.key, run.may_search = _Key(home, job, call, turn.ticket), chain.may_search
     if job.source == "shoal":
         return turn
@@ -101,10 +116,8 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
         turn.looped, run.delivery = error, "test"
     if turn.method.awaits:
         # Hashed under a secret, so that a caller who knows the key can't predict the run.
-        run.now, run.seed = (
-            job.began,
-            hmac.new(home.secret, run.key().encode(), "sha256").hexdigest(),
-        )
+        run.seed = hmac.new(home.secret, run.key().encode(), "sha256").hexdigest()
+        run.now = delivery.time if delivery else job.began
     return turn
 
 

@@ -1,6 +1,7 @@
 """Chooses the lane for a view, and keeps the search indexes."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -80,6 +81,10 @@ class Views:
                     index, outcome = await self._attempt(turn)
         if turn.looped and outcome.result == b"true":
             raise turn.looped
+        if full := turn.job.make_room(
+            len(outcome.result), self._home.settings.max_batch_answer_bytes
+        ):
+            raise full.error()
         # A view commits nothing, so its tasks go to their callees' outboxes before it answers.
         for task in outcome.tasks:
             post = outcomes.post(self._home.name, task, turn.chain(), time.time())
@@ -122,7 +127,10 @@ class Views:
             await log.progress.until(lambda: log.applied > done + ring // 2, QUIET_S)  # noqa: B023
             done = log.applied
             if self._folder.exists():
-                await self._searching.lane.use(lambda code, state: self._open(code).keep_up(state))
+                with contextlib.suppress(ShoalError):  # the next search will meet it, and say so
+                    await self._searching.lane.use(
+                        lambda app, state: self._open(app).keep_up(state)
+                    )
             await asyncio.sleep(CHECK_S)
 
 

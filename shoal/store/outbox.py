@@ -29,6 +29,7 @@ def apply(db: sqlite3.Connection, index: int, record: "Record", before: Before) 
 
     def post(message: Message, due: float = 0, name: str | None = None) -> None:
         message.origin = new = next(positions)
+        message.time = due or record.time
         row = (new, message.app, due, name, pack(message))
         db.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", row)
 
@@ -51,7 +52,7 @@ def apply(db: sqlite3.Connection, index: int, record: "Record", before: Before) 
             case Fail():
                 _fail(db, change)
             case Replay():
-                _replay(db, change.position, next(positions))
+                _replay(db, change.position, next(positions), record.time)
 
 
 def _events(publish: Publish, record: "Record", before: Before) -> Iterator[Message]:
@@ -85,11 +86,11 @@ def _fail(db: sqlite3.Connection, fail: Fail) -> None:
         db.execute(update, (fail.due, pack(message), fail.position))
 
 
-def _replay(db: sqlite3.Connection, old: int, new: int) -> None:
+def _replay(db: sqlite3.Connection, old: int, new: int, now: float) -> None:
     query = "SELECT message FROM outbox WHERE position = ? AND due IS NULL"
     for (packed,) in db.execute(query, (old,)).fetchall():
         message = unpack_message(packed)
-        message.attempts, message.failure = 0, None
+        message.attempts, message.failure, message.time = 0, None, now
         message.chain.trail = CADENCE if message.chain.trail == CADENCE else ()
         update = "UPDATE outbox SET position = ?, due = 0, message = ? WHERE position = ?"
         db.execute(update, (new, pack(message), old))

@@ -63,6 +63,14 @@ async def step(ctx: Context, name: str, *args: Any) -> Any:
                 return await step(ctx, *args[0])
             except Exception as error:
                 return [type(error).__name__, str(error), getattr(error, "trail", None)]
+        case "either":
+            try:
+                return await step(ctx, *args[0])
+            except AppError:
+                return await step(ctx, *args[1])
+        case "need":
+            if not counts.get(args[0]):
+                raise AppError("MISSING", args[0])
         case "fetch":
             response = await ctx.fetch(args[0], **(args[1] if args[1:] else {}))
             return [response.status, response.body.decode()]

@@ -26,8 +26,8 @@ class Site(BaseHTTPRequestHandler):
         if self.path == "/held":
             server.released.wait(30)
         body = b"x" * 5 * 2**20 if self.path == "/large" else body
-        self.send_response(302 if self.path == "/moved" else 200)
-        self.send_header("location", "/elsewhere")
+        self.send_response(302 if self.path.startswith("/moved") else 200)
+        self.send_header("location", "mailto:a@b" if self.path == "/moved/oddly" else "/elsewhere")
         self.send_header("set-cookie", "session=1")
         self.send_header("content-length", str(len(body)))
         self.end_headers()
@@ -40,16 +40,23 @@ class Site(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def site(cluster, a):
-    """A server on loopback that the app `a` may fetch from. /held answers once it is released."""
+def server():
+    """A server on loopback. /held answers once it is released."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Site)
     server.seen, server.released = [], threading.Event()
     server.handle_error = lambda *_: None
-    host = f"127.0.0.1:{server.server_port}"
-    server.url = f"http://{host}"
+    server.host = f"127.0.0.1:{server.server_port}"
+    server.url = f"http://{server.host}"
     threading.Thread(target=server.serve_forever, args=[0.02]).start()
-    ok(cluster.request("PUT", "/ops/apps/a/fetch", json={"hosts": [host]}, key=cluster.ops_key))
     yield server
     server.released.set()
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def site(cluster, a, server):
+    """A server that the app `a` may fetch from."""
+    allowed = {"hosts": [server.host]}
+    ok(cluster.request("PUT", "/ops/apps/a/fetch", json=allowed, key=cluster.ops_key))
+    return server

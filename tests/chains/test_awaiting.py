@@ -133,3 +133,10 @@ def test_a_lock_lets_one_run_in_at_a_time(a, site):
         site.released.set()
         assert ok(first.result())["result"][0][1] == 1
         assert ok(second.result())["result"] == [[2]]
+
+
+def test_a_call_that_a_callee_refused_may_be_tried_again_under_its_key(a, b):
+    step = ["call", "shop.b.write", [["need", "funds"], ["add", "bought"]]]
+    error(run(a, "write", step, idempotencyKey="again"), 422, "APP_ERROR")
+    b.call("add", name="funds")
+    assert ok(run(a, "write", step, idempotencyKey="again"))["result"] == [[None, 1]]

@@ -31,8 +31,13 @@ def test_only_the_app_that_was_allowed_fetches_and_only_until_that_ends(cluster,
 
 
 def test_a_redirect_is_not_followed(a, site):
-    assert results(a, "effect", ["fetch", f"{site.url}/moved"])[0][0] == 302
-    assert len(site.seen) == 1
+    for path in ("moved", "moved/oddly"):
+        assert results(a, "effect", ["fetch", f"{site.url}/{path}"])[0][0] == 302
+    assert len(site.seen) == 2
+
+
+def test_an_address_that_cannot_be_parsed_is_refused(a, site):
+    assert "may fetch" in refusal(a, f"{site.url}/{'🐟' * 8000}")
 
 
 def test_a_fetch_has_limits_of_time_and_size(a, site):

@@ -37,7 +37,8 @@ def test_an_effect_may_call_what_writes(a, b):
 
 
 def test_a_task_from_a_read_runs_and_stays_read_only(a, b, site):
-    results(b, "look", ["task", "a.look", [["fetch", site.url], ["call", "shop.b.write", []]]])
+    slow = [["fetch", site.url], ["ask", ".walk", {"depth": 30}]]
+    results(b, "look", ["task", "a.look", [*slow, ["call", "shop.b.write", []]]])
     message = take_parked(a)  # it went to the callee's outbox
     assert (message["code"], message["attempts"], len(site.seen)) == ("SAFETY", 1, 1)
     assert message["trail"] == ["exposition", "shop.b.look", "default.a.look", "shop.b.write"]

@@ -136,3 +136,9 @@ def test_a_scheduled_method_runs_afresh_each_time_and_not_over_http(cluster):
         seconds = eventually(lambda: (runs := clock.view("seen", name="second"))[2:] and runs)
         assert all(one[0] < other[0] for one, other in pairwise(seconds))
         error(clock.intent("pulse"), 404, "METHOD_NOT_FOUND")
+
+
+def test_every_attempt_at_a_task_has_the_same_time(a, b):
+    script = [["pass", "a.write", ["now"]], ["crash"]]
+    results(a, "write", ["task", "shop.b.write", script, {"retry": [0.05]}])
+    assert take_parked(a)["code"] == "APP_ERROR"  # with another time, it would be CONFLICT

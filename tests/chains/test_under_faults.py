@@ -104,6 +104,24 @@ def test_a_thousand_awaited_writes_take_effect_a_thousand_times(own):
     assert own.two.view("read", name="n") == 1000
 
 
+def test_a_run_that_is_retried_under_a_new_leader_gets_the_same_answers(own, server):
+    def charge(card):
+        return ["call", "two.write", [["need", f"credit on {card}"], ["add", f"charged {card}"]]]
+
+    own.two.call("add", name="credit on b")
+    script = [["either", charge("a"), charge("b")], ["fetch", f"{server.url}/held"]]
+    ok(own.request("PUT", "/ops/apps/one/fetch", json={"hosts": [server.host]}, key=own.ops_key))
+    leader = next(r for r in own.one.settled()["replicas"] if r["role"] == "leader")
+    with shoal.connect(own.url, own.key) as client, ThreadPoolExecutor() as pool:
+        running = pool.submit(client.app("one").call, "write", script=script)
+        eventually(lambda: server.seen)
+        own.two.call("add", name="credit on a")
+        with paused(leader["pid"]):
+            server.released.set()
+            running.result()
+    assert [own.two.view("read", name=f"charged {card}") for card in "ab"] == [0, 1]
+
+
 def test_a_message_waits_while_its_callee_is_unreachable(own):
     own.one.settled()
     with paused(*(replica["pid"] for replica in own.two.settled()["replicas"])):
