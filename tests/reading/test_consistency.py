@@ -49,7 +49,7 @@ class Story:
             for _ in range(entries)
         ]
         calls = [Call("change", values.encode({"changes": each})) for each in changes]
-        answers = (await self.rig.send(Job("batch", calls, "caller")))["answers"]
+        answers = (await self.rig.send(Job("batch", calls)))["answers"]
         for each, answer in zip(changes, answers, strict=True):
             books = (self.history[-1][1] if self.history else {}) | each
             self.history.append((answer["index"], {k: book for k, book in books.items() if book}))
