@@ -69,8 +69,6 @@ class Contract:
         self._narrowers = {event.name for event in abi.events}
         if len(self._methods) + len(self._collections) < len(abi.methods) + len(abi.collections):
             raise ShoalError("BAD_BUNDLE", "Two of the app's methods or collections share a name")
-        if any(method.confirm for method in abi.methods):
-            raise ShoalError("BAD_BUNDLE", "Methods with `confirm` aren't supported")
         if any(c.language not in (None, *LANGUAGES) for c in abi.collections):
             raise ShoalError("BAD_BUNDLE", f"A language must be one of {', '.join(LANGUAGES)}")
         wiring.check(abi)

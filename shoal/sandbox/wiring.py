@@ -7,6 +7,7 @@ from shoal import schedules
 from shoal.abi import Abi, Method
 from shoal.errors import ShoalError
 from shoal.sdk import routes
+from shoal.sdk.app import UNCONFIRMABLE
 from shoal.sdk.changes import CHANGE_EVENTS
 from shoal.sdk.messages import EVENT
 
@@ -40,6 +41,8 @@ def _faults(abi: Abi) -> Iterator[str]:
 def _trigger_fault(method: Method) -> str | None:
     required = set(method.args.get("required", ()))
     scheduled = method.every is not None or method.cron is not None
+    if method.confirm and (scheduled or method.on is not None or not method.public):
+        return UNCONFIRMABLE
     if method.on is None:
         if method.conditional:
             return "only a receiver can have a condition"

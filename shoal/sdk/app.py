@@ -22,9 +22,14 @@ LANGUAGES = (
     *("hungarian", "italian", "norwegian", "portuguese", "romanian", "russian", "spanish"),
     *("swedish", "tamil", "turkish"),
 )
+UNCONFIRMABLE = (
+    "confirm needs a person who calls over HTTP, so it can't go with on, every, cron or "
+    "public=False"
+)
 
 
 class Options(TypedDict, total=False):
+    confirm: bool  # each call needs the caller's passkey
     public: bool  # whether HTTP may call it: by default, unless it is a receiver or scheduled
     unchained: bool  # each call to it starts a new trail
     on: str  # the event that it receives
@@ -214,8 +219,11 @@ def _options(what: str, given: dict[str, Any]) -> Options:
     every = options.get("every", 1)
     if type(every) not in (int, float) or not 0 < every <= MAX_SECONDS:
         raise DeclarationError("every must be a number of seconds above 0, up to 100 years")
-    if len(options.keys() & {"on", "every", "cron"}) > 1:
+    triggers = options.keys() & {"on", "every", "cron"}
+    if len(triggers) > 1:
         raise DeclarationError("A method takes only one of on, every and cron")
+    if options.get("confirm") and (triggers or not options.get("public", True)):
+        raise DeclarationError(UNCONFIRMABLE)
     return cast(Options, options)
 
 

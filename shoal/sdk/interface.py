@@ -100,6 +100,7 @@ class Interface:
             {
                 "name": name,
                 "kind": kind,
+                "confirm": bool(options.get("confirm")),
                 "public": bool(options.get("public", not (receiver or declared.scheduled))),
                 "doc": inspect.getdoc(function) or "",
                 "args": self.sent.schema(args),

@@ -29,7 +29,7 @@ def refusal(app, **settings):
         ("del app", 1, "must define `app = App()`"),
         ("def f(): f()\nf()", 2, "RecursionError"),
         ("x = bytearray(10**9)", 2, "out of memory"),
-        ("@app.transition(confirm=True)\ndef f(ctx): ...", 2, "no option confirm"),
+        ("@app.transition(secret=True)\ndef f(ctx): ...", 2, "no option secret"),
         ("@app.transition\ndef f(id: str): ...", 2, "`ctx: Context`"),
         ("@app.transition\ndef f(id): ...", 2, "`ctx: Context`"),
         ("@app.transition\ndef f(ctx, **rest): ...", 2, "**rest"),

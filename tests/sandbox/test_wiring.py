@@ -6,8 +6,10 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from shoal.abi import Narrower, Route
+from shoal.abi import Abi, Method, Narrower, Route
+from shoal.errors import ShoalError
 from shoal.runs import Outcome
+from shoal.sandbox import wiring
 from tests.sandbox.harness import Driver, results, run
 from tests.sandbox.test_loading import refusal
 
@@ -82,6 +84,17 @@ def test_the_abi_tells_what_starts_each_method(driver):
     assert (untyped.on, untyped.conditional, deaf.unchained) == (".paid.in.full", False, True)
     assert (pulse.every, daily.cron, daily.zone) == (1, "0 9 * * *", "Europe/Berlin")
     assert abi.events[0] == Narrower("closed", "updated")
+
+
+def test_the_abi_tells_which_methods_need_a_passkey():
+    source = "\n@app.transition(confirm=True)\ndef a(ctx): ...\n@app.transition\ndef b(ctx): ..."
+    assert [method.confirm for method in Driver(source).program.abi.methods] == [True, False]
+
+
+@pytest.mark.parametrize("fields", [{"public": False}, {"on": "a.b"}, {"cron": "* * * * *"}])
+def test_the_host_refuses_a_confirm_method_that_no_person_calls(fields):
+    with pytest.raises(ShoalError, match="f: confirm needs"):
+        wiring.check(Abi([Method("f", "transition", confirm=True, **fields)]))
 
 
 def test_routes_get_their_full_path_and_the_nearest_readonly(driver):
@@ -159,6 +172,9 @@ METHOD = "@app.transition\ndef f(ctx, a=1): ...\n"
         ("@app.effect(every='1')\ndef f(ctx): ...", 2, "every must be"),
         ("@app.effect(cron=5)\ndef f(ctx): ...", 2, "cron must be"),
         ("@app.effect(every=1)\ndef f(ctx, a): ...", 2, "a needs a default"),
+        ("@app.effect(confirm=True, on='a.b')\ndef f(ctx): ...", 2, "confirm needs"),
+        ("@app.effect(confirm=True, every=1)\ndef f(ctx): ...", 2, "confirm needs"),
+        ("@app.effect(confirm=True, public=False)\ndef f(ctx): ...", 2, "confirm needs"),
         ("app.event('sync', on='sync', when=bool)", 2, "already an event"),
         ("app.event('a', on='placed', when=bool)", 2, "on must be one of"),
         ("app.event('a.b', on='sync', when=bool)", 2, "can't be named"),
