@@ -7,6 +7,7 @@ from shoal.errors import ShoalError
 from shoal.serve import (
     account,
     apps,
+    blobs,
     calls,
     connections,
     deploys,
@@ -25,6 +26,7 @@ ROUTERS = [
     apps.router,
     apps.lenient,
     apps.owners,
+    blobs.router,
     routes.router,
     parked.owners,
     parked.operators,

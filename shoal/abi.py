@@ -43,6 +43,7 @@ class Collection(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     index: list[str] = []
     language: str | None = None  # for stemming: tantivy's name for it, such as "english"
     ttl: Annotated[float, msgspec.Meta(gt=0)] | None = None  # seconds
+    private: bool = False  # each caller has one of its own
 
 
 class Narrower(msgspec.Struct, rename="camel", forbid_unknown_fields=True):

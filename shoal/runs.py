@@ -103,6 +103,8 @@ class Outcome(msgspec.Struct):
     narrowed: list[tuple[str, str, str]] = []  # each narrower event, with its collection and key
     asks: list[Ask] = []  # if there are any, the attempt was abandoned and left nothing else
     strayed: bool = False  # the abandoned attempt had not used every step that wrote
+    # The blobs that it put, in any bytes. They go in entries of their own, before the run's.
+    staged: list[Write] = []
 
 
 class Query(msgspec.Struct):

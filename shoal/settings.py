@@ -42,6 +42,12 @@ class Settings(BaseSettings):
     log_entries: PositiveInt = 20_000
     log_bytes: PositiveInt = 64 * MIB
 
+    # Blobs. The app's other calls wait while a run's puts are logged, so those are smaller.
+    max_blob_bytes: PositiveInt = 47 * MIB
+    max_put_bytes: PositiveInt = 16 * MIB
+    upload_seconds: PositiveFloat = 24 * 3600  # for an upload to end, and then to be kept
+    blob_linger_seconds: PositiveFloat = 60  # for those who were reading a blob when it went
+
     # Calls between apps.
     trail_depth: PositiveInt = 32
     trail_repeats: NonNegativeInt = 3  # the visit that is refused; 0 refuses none

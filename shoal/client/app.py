@@ -1,10 +1,15 @@
 """One app, as the async client reaches it."""
 
 import asyncio
+import contextlib
+import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, cast
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
+
+import httpx
 
 from shoal.client.nodes import Request
 from shoal.client.session import Seen, Sessions
@@ -16,6 +21,9 @@ from shoal.names import account_name
 Consistency = Literal["strong", "stale"]
 
 T = TypeVar("T")
+
+UPLOAD_S = 60
+DOWNLOAD_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,27 @@ class AsyncApp:
     def presence(self) -> AsyncStream[list[Present]]:
         """The whole list of who is present: now, and again whenever it changes."""
         return self._stream("presence/stream", {}, Roster().after)
+
+    async def put_blob(self, data: bytes | Path) -> str:
+        """Upload bytes or a file, and give the id. It expires unless a method keeps it."""
+        body = await asyncio.to_thread(data.read_bytes) if isinstance(data, Path) else data
+        if not isinstance(body, bytes):
+            raise TypeError(f"put_blob takes bytes or a Path, not {type(data).__name__}")
+        headers = {"content-type": "application/octet-stream"}
+        request = Request("POST", f"{self._path}/blobs", body, headers, extra_s=UPLOAD_S)
+        return str((await self._sessions.current().change(request, "set"))["id"])
+
+    async def get_blob(self, id: str) -> bytes:
+        """A blob's bytes, checked against its id."""
+        request = Request("GET", f"{self._path}/blobs/{quote(id, safe='')}", stream=True)
+        for _ in range(DOWNLOAD_ATTEMPTS):
+            response = await self._sessions.current().retries.send(request)
+            async with contextlib.aclosing(response):
+                with contextlib.suppress(httpx.RequestError):
+                    data: bytes = await response.aread()
+                    if hashlib.sha256(data).hexdigest() == id:
+                        return data
+        raise ShoalError("UNAVAILABLE", "the blob's download kept breaking off: try again")
 
     async def record(self) -> Json:
         return await self._get("")

@@ -121,6 +121,8 @@ class App(_Twin[AsyncApp]):
     observe = _blocking(AsyncApp.observe)
     announce = _blocking(AsyncApp.announce)
     present = _blocking(AsyncApp.present)
+    put_blob = _blocking(AsyncApp.put_blob)
+    get_blob = _blocking(AsyncApp.get_blob)
     record = _blocking(AsyncApp.record)
     abi = _blocking(AsyncApp.abi)
     storage = _blocking(AsyncApp.storage)

@@ -11,7 +11,7 @@ from shoal.abi import Method
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, timeout
 from shoal.mail import Drop, Mail, Post, Replay, Subscription
-from shoal.replica import code, outcomes, replay, timers
+from shoal.replica import code, outcomes, replay, timers, uploads
 from shoal.replica.courier import Courier
 from shoal.replica.locks import Locks
 from shoal.replica.neighbours import Neighbours
@@ -19,7 +19,7 @@ from shoal.replica.once import Begun, Once, finish
 from shoal.replica.recording import Recording
 from shoal.replica.subscribers import Subscribers
 from shoal.replica.turns import Home, Turn
-from shoal.replica.writer import OUTBOX_FULL, End, Writer
+from shoal.replica.writer import OUTBOX_FULL, End, Writer, own_turn
 from shoal.runs import Outcome
 from shoal.store import Reader, Record
 
@@ -39,12 +39,16 @@ class Leader:
         self._subscribers = Subscribers(writer, reader)
         writer.tasks.start(Courier(home, writer, reader, neighbours, self._subscribers).work())
         writer.tasks.start(timers.Timers(home, writer, reader, methods).work())
+        writer.tasks.start(uploads.collect(reader, self._sweep_blobs, home.settings))
 
     async def confirm(self) -> None:
         """Wait until a view would see every write that has been answered, and nothing expired."""
         while sweep := self.writer.sweep():
             await asyncio.shield(sweep)
         await self.writer.reign.confirm()
+
+    async def _sweep_blobs(self) -> bool:
+        return not (await finish(self.writer.submit(own_turn(uploads.SWEEP)))).failure
 
     def _start(self, turn: Turn) -> Begun:
         if turn.run.method.startswith("__") and turn.run.method != "__init":
@@ -83,6 +87,8 @@ class Leader:
         """The calls that shoal makes on an app, and that run no app code."""
         method, args, now = turn.run.method, turn.run.args, time.time()
         mail: list[Mail]
+        if method in uploads.STEPS:
+            return self.writer.submit(turn)
         if method == "__subscribe":
             return self._subscribers.add(
                 msgspec.convert(values.decode(args)["all"], list[Subscription])

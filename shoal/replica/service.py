@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shoal import values
+from shoal import blobs, values
 from shoal.errors import ShoalError
 from shoal.jobs import PENDING, Answer, Elsewhere, Job, pack
 from shoal.receipts import Signer
@@ -155,8 +155,12 @@ class Service:
                 return await self._leader().locks.acquire(**args, deadline=turn.job.deadline)
             case "__unlock":
                 return self._leader().locks.release(**args)
-        own = [s for s in self.reader.sizes() if s[0] == "~storage" or s[0][0] not in "!~"]
-        return {"keys": sum(s[1] for s in own), "bytes": sum(s[2] for s in own), "blobs": 0}
+            case "__blob":
+                return blobs.find(self.reader, **args)
+            case "__chunk":
+                return blobs.chunk(self.reader, **args)
+        keys, size = self.reader.usage()
+        return {"keys": keys, "bytes": size, "blobs": self.reader.count(blobs.BLOBS)}
 
     async def _lead(
         self, neighbours: Neighbours, app_log: AppLog, stop: Callable[[BaseException], None]

@@ -11,7 +11,7 @@ from shoal.chains import CADENCE, Chain
 from shoal.errors import Failure, ShoalError
 from shoal.jobs import Answer, Call, Elsewhere, Job, pack
 from shoal.mail import Post, Publish
-from shoal.replica import outcomes
+from shoal.replica import outcomes, uploads
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
 from shoal.replica.log import Reign
@@ -36,6 +36,12 @@ OUTBOX_FULL = Failure(
 # An attempt ends with an answer, or with what it awaits, or with None if the reign ended first.
 End = asyncio.Future[Answer | Outcome | None]
 _Uncommitted = tuple[int, int, list[Write]]  # the last index, size and writes of some entries
+
+
+def own_turn(method: str) -> Turn:
+    """A turn that the leader takes by its own clock."""
+    job = Job("call", [Call(method)], Chain(trail=CADENCE), "shoal", deadline=inf)
+    return Turn(job, job.calls[0], OWN_CALL, Run(method, b"{}", trail=CADENCE))
 
 
 class Writer:
@@ -85,9 +91,7 @@ class Writer:
         """If entities are due to expire, the run that deletes them. It goes before all others."""
         if self._expiry is not None and self._expiry <= time.time():
             self._expiry = None
-            job = Job("call", [Call("__expire")], Chain(trail=CADENCE), "shoal", deadline=inf)
-            run = Run("__expire", b"{}", trail=CADENCE)
-            self._sweep = self.submit(Turn(job, job.calls[0], OWN_CALL, run))
+            self._sweep = self.submit(own_turn("__expire"))
             self._queue.rotate()
         return self._sweep if self._sweep and not self._sweep.done() else None
 
@@ -102,7 +106,10 @@ class Writer:
             await self._make_room()
             self.sweep()
             if taken := self._take():
-                ends = await self._run(taken)
+                ends, staged = await self._run(taken)
+                # One at a time, so that no write to the disk holds up heartbeats.
+                for writes in uploads.entries(staged, self._home.settings.max_entry_bytes):
+                    await self.commit(Record(time.time(), b"null", writes, []))
                 if self.reign.over:
                     return
                 self._queue.extendleft(reversed(taken[len(ends) :]))
@@ -124,10 +131,10 @@ class Writer:
                 return
 
     def _take(self) -> list[tuple[Turn, End]]:
-        """The next turns. One that has a recording needs the sandbox to itself."""
+        """The next turns. One with a recording, or a step of an upload, runs alone."""
         taken: list[tuple[Turn, End]] = []
         while self._queue and len(taken) < RUNS_AT_ONCE:
-            if taken and (taken[0][0].recording or self._queue[0][0].recording):
+            if taken and (_alone(taken[0][0]) or _alone(self._queue[0][0])):
                 break
             turn, end = self._queue.popleft()
             if answer := turn.late("the call waited too long behind others"):
@@ -136,16 +143,18 @@ class Writer:
                 taken.append((turn, end))
         return taken
 
-    async def _run(self, taken: list[tuple[Turn, End]]) -> list[Record | Outcome]:
+    async def _run(
+        self, taken: list[tuple[Turn, End]]
+    ) -> tuple[list[Record | Outcome], list[Write]]:
         turns, began = [turn for turn, _ in taken], time.time()
         try:
             work = partial(self._run_on_top, turns, list(self._uncommitted), self.subscriptions)
-            ends, self._expiry = await self._lane.use(work)
+            ends, staged, self._expiry = await self._lane.use(work)
         except ShoalError as error:  # the bundle did not load
-            return [outcomes.failed(turn, error.failure, time.time()) for turn in turns]
+            return [outcomes.failed(turn, error.failure, time.time()) for turn in turns], []
         if taken[0][1] is self._sweep and not ends[0].writes and (self._expiry or inf) <= began:
             self._expiry = time.time() + RETRY_SWEEP_S  # it failed, and would fail again at once
-        return ends
+        return ends, staged
 
     def _run_on_top(
         self,
@@ -154,19 +163,22 @@ class Writer:
         heard: outcomes.Subscriptions,
         program: Program,
         applied: Reader,
-    ) -> tuple[list[Record | Outcome], float | None]:
-        """On the lane: the first turns' records, or their outcomes if they await."""
+    ) -> tuple[list[Record | Outcome], list[Write], float | None]:
+        """On the lane: the first turns' records or asks, what they staged, and the next expiry."""
         state: Layer[bytes] = Layer(applied)
         for index, _, writes in uncommitted:
             if index > applied.index:
                 for write in writes:
                     state.put(*write)
-        recording = turns[0].recording
-        warm, self._warm = self._warm and not recording, not recording
-        ran = program.run(
-            [t.run for t in turns], recording.over(state) if recording else state, warm=warm
-        )
+        if turns[0].run.method in uploads.STEPS:  # it writes nothing that the guest caches
+            ran = [uploads.step(turns[0].run, state, self._home.settings)]
+        else:
+            recording = turns[0].recording
+            warm, self._warm = self._warm and not recording, not recording
+            seen = recording.over(state) if recording else state
+            ran = program.run([t.run for t in turns], seen, warm=warm, latest=state)
         ends: list[Record | Outcome] = []
+        staged: list[Write] = []
         now, limit = time.time(), self._home.settings.max_outbox
         for turn, outcome in zip(turns, ran, strict=False):
             self._app_log.add(turn.run.method, outcome.log)
@@ -182,9 +194,10 @@ class Writer:
             if record.failure and outcome.writes:
                 self._warm = False  # the later runs, and the guest's cache, saw those writes
                 break
+            staged += outcome.staged
             for write in record.writes:
                 state.put(*write)
-        return ends, program.next_expiry(state)
+        return ends, staged, program.next_expiry(state)
 
     def _log(self, ended: list[tuple[End, Record | Outcome, bool]]) -> None:
         entries: list[bytes] = []
@@ -235,3 +248,7 @@ class Writer:
         self._open.discard(end)
         if not end.done():
             end.set_result(value)
+
+
+def _alone(turn: Turn) -> bool:
+    return turn.recording is not None or turn.run.method in uploads.STEPS

@@ -11,7 +11,7 @@ from shoal import values
 from shoal.abi import Abi, Method, Schema
 from shoal.errors import Failure, ShoalError
 from shoal.runs import Event, Outcome, Run, Write
-from shoal.sandbox import outgoing, wiring
+from shoal.sandbox import outgoing, privacy, wiring
 from shoal.sandbox.outgoing import check_size
 from shoal.sandbox.protocol import (
     GuestFailure,
@@ -27,7 +27,7 @@ from shoal.sdk.app import LANGUAGES
 from shoal.sdk.attempt import MAX_LOG_CHARACTERS
 from shoal.sdk.failures import MAX_MESSAGE_LENGTH
 from shoal.sdk.keys import MAX_KEY_LENGTH
-from shoal.sdk.layout import DUE, STORAGE
+from shoal.sdk.layout import DUE, STORAGE, split_private
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -72,6 +72,7 @@ class Contract:
         if any(c.language not in (None, *LANGUAGES) for c in abi.collections):
             raise ShoalError("BAD_BUNDLE", f"A language must be one of {', '.join(LANGUAGES)}")
         wiring.check(abi)
+        self.private = {collection.name for collection in abi.collections if collection.private}
         self.expires = any(collection.ttl for collection in abi.collections)
         anything = Checker({}, "")
         init = NO_ARGS if abi.init is None else abi.init
@@ -98,6 +99,8 @@ class Contract:
             return Outcome()
         readonly = views or signature.declared_view
         admitted = GuestRun(run.method, Raw(run.args), run.caller, run.role, readonly, run.delivery)
+        if self.private and run.caller is not None:
+            admitted.private = privacy.prefix(run.caller)
         if run.steps or run.seed is not None or run.now is not None:
             steps = [
                 GuestStep(s.id, Raw(s.result), s.failure.as_json() if s.failure else None, s.wrote)
@@ -122,6 +125,9 @@ class Contract:
                 return Outcome(log=log)
             if run.readonly:
                 return self._viewed(signature, claimed, log)
+            if self.private:
+                for write in claimed.writes:
+                    privacy.check_write(write, run)
             return self._changed(signature, claimed, log)
         except ShoalError as error:
             code = "TOO_LARGE" if error.code == "TOO_LARGE" else "BAD_RESULT"
@@ -194,7 +200,13 @@ class Contract:
 
     def _write(self, write: GuestWrite, kind: str) -> Write:
         space, key = write.space, write.key
-        checker = self._collections.get(space)
+        name = space
+        if self.private:
+            prefix, name = split_private(space)
+            if name in self._collections and bool(prefix) != (name in self.private):
+                problem = f"{name} lies under a caller's prefix if it is private, and only then"
+                raise ShoalError("BAD_RESULT", problem)
+        checker = self._collections.get(name)
         longest = MAX_KEY_LENGTH
         if checker is None:
             if not space.startswith("~") or len(space) > MAX_DERIVED_LENGTH:
@@ -207,10 +219,10 @@ class Contract:
                 raise ShoalError("BAD_RESULT", f"A key in {DUE} must begin with 16 digits and ':'")
             longest += MAX_DERIVED_LENGTH
         if len(key) > longest:
-            raise ShoalError("TOO_LARGE", f"A key in {space} may have {longest} characters")
+            raise ShoalError("TOO_LARGE", f"A key in {name} may have {longest} characters")
         if not write.value:
             return space, key, None
-        return space, key, self._value(write.value, f"{space}[{key!r}]", checker)
+        return space, key, self._value(write.value, f"{name}[{key!r}]", checker)
 
     def _value(self, raw: Raw, name: str, checker: Checker | None = None) -> bytes:
         nesting = self._settings.max_nesting

@@ -19,6 +19,7 @@ from shoal.errors import ShoalError
 from shoal.runs import Outcome, Run, State
 from shoal.sandbox import runtime
 from shoal.sandbox.contract import Contract, failed
+from shoal.sandbox.drafts import Draft
 from shoal.sandbox.engine import ENGINE
 from shoal.sandbox.instances import Instance, Linked, NativeInstance, WasmInstance
 from shoal.sandbox.protocol import (
@@ -83,18 +84,29 @@ class Program:
         return cls(lambda: NativeInstance(app), "", settings, views)
 
     def run(
-        self, runs: Sequence[Run], state: State, *, warm: bool, search: Searcher | None = None
+        self,
+        runs: Sequence[Run],
+        state: State,
+        *,
+        warm: bool,
+        search: Searcher | None = None,
+        latest: State | None = None,
     ) -> list[Outcome]:
         """The outcomes of the first runs: of one at least. Each sees the writes of those before.
 
         `warm` promises that `state` is the last call's, with the writes that it returned.
+        If `state` keeps all that is read of it, give `latest` to read the bytes of blobs from.
         """
         self._warm &= warm
         admitted = self._admit(runs)
         batch = [item for item in admitted if type(item) is GuestRun]
         if len(batch) < len(admitted):
             runs = [r for r, item in zip(runs, admitted, strict=False) if type(item) is GuestRun]
-        ran = iter(self._run_batch(batch, runs, state, search) if batch else ())
+
+        def new_draft(kind: str) -> Draft:
+            return Draft(kind, state, latest or state, self._settings)
+
+        ran = iter(self._run_batch(batch, runs, state, search, new_draft) if batch else ())
         outcomes = []
         for item in admitted:
             outcome = item if isinstance(item, Outcome) else next(ran, None)
@@ -121,17 +133,23 @@ class Program:
         return admitted
 
     def _run_batch(
-        self, batch: list[GuestRun], runs: Sequence[Run], state: State, search: Searcher | None
+        self,
+        batch: list[GuestRun],
+        runs: Sequence[Run],
+        state: State,
+        search: Searcher | None,
+        new_draft: Callable[[str], Draft],
     ) -> list[Outcome]:
         """`runs` begins with those that `batch` was made of."""
-        questions = Questions(self.abi, state, search if self._views else None, runs)
+        search, guarded = search if self._views else None, batch if self._contract.private else ()
+        questions = Questions(self.abi, state, search, runs, new_draft, guarded)
         try:
             claims = self._enter(batch, questions)
         except Broken as broken:
             if len(batch) > 1:
                 # A broken instance can't say which run was at fault.
                 self._alone = len(batch)
-                return self._run_batch(batch[:1], runs, state, search)
+                return self._run_batch(batch[:1], runs, state, search, new_draft)
             self._alone = 0
             return [_deferred() if questions.deferred else failed(broken.code, broken.message)]
 
@@ -146,6 +164,11 @@ class Program:
             if claimed.writes and not outcome.writes:
                 # The guest's later runs, and its cache, have seen writes that won't happen.
                 self._warm = False
+                break
+            draft = questions.drafts.get(place)
+            if draft and _commits(run, claimed, outcome) and draft.add_to(outcome):
+                # Any later runs have seen the blobs as they were before.
+                self._warm &= place + 1 == len(claims)
                 break
         return outcomes
 
@@ -200,6 +223,11 @@ def _call(
     finally:
         if questions.fault:  # the reason why the host stopped the guest
             raise questions.fault
+
+
+def _commits(run: GuestRun, claimed: GuestOutcome, outcome: Outcome) -> bool:
+    only_tested = run.delivery == "test" or claimed.skipped
+    return not (run.readonly or only_tested or outcome.failure or outcome.asks)
 
 
 def _deferred() -> Outcome:

@@ -14,6 +14,7 @@ from shoal.sdk.context import MAX_KIND_LENGTH
 Space = Annotated[str, Meta(pattern=r"\A[^!]", max_length=256)]
 Endpoint = Annotated[str, Meta(pattern=messages.ENDPOINT)]
 Id = Annotated[str, Meta(pattern=messages.ID)]
+Offset = Annotated[int, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=0, le=messages.MAX_SECONDS)]
 SomeSeconds = Annotated[float, Meta(gt=0, le=messages.MAX_SECONDS)]
 HeaderName = Annotated[str, Meta(pattern=fetches.HEADER_NAME)]
@@ -80,6 +81,7 @@ class GuestRun(Struct, omit_defaults=True):
     readonly: bool = False
     delivery: Literal["run", "test"] | None = None
     replay: GuestReplay | None = None
+    private: str | None = None  # what the names of its caller's spaces begin with
 
 
 class Request(Struct):
@@ -189,5 +191,38 @@ class Key(Struct, tag="key", tag_field="op"):
     run: int
 
 
+class BlobQuestion(Struct, tag_field="op"):
+    run: int
+
+
+class StatBlob(BlobQuestion, tag="statBlob"):
+    id: str
+
+
+class GetBlob(BlobQuestion, tag="getBlob"):
+    id: str
+    offset: Offset = 0
+
+
+class PutBlob(BlobQuestion, tag="putBlob"):
+    data: bytes
+    offset: Offset = 0
+    more: bool = False
+
+
+class KeepBlob(BlobQuestion, tag="keepBlob"):
+    id: str
+
+
+class DeleteBlob(BlobQuestion, tag="deleteBlob"):
+    id: str
+
+
+class DiscardBlobs(BlobQuestion, tag="discardBlobs"):
+    pass
+
+
+AboutBlobs = StatBlob | GetBlob | PutBlob | KeepBlob | DeleteBlob | DiscardBlobs
+
 read_answer = msgspec.json.Decoder(Answer).decode
-read_question = msgspec.json.Decoder(Get | Scan | Count | Search | Trail | Key).decode
+read_question = msgspec.json.Decoder(Get | Scan | Count | Search | Trail | Key | AboutBlobs).decode

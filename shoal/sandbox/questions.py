@@ -11,7 +11,20 @@ from shoal import values
 from shoal.abi import Abi
 from shoal.errors import ShoalError
 from shoal.runs import Hit, Query, Run, State
-from shoal.sandbox.protocol import Broken, Count, Get, Key, Scan, Search, Trail, read_question
+from shoal.sandbox import privacy
+from shoal.sandbox.drafts import Draft
+from shoal.sandbox.protocol import (
+    BlobQuestion,
+    Broken,
+    Count,
+    Get,
+    GuestRun,
+    Key,
+    Scan,
+    Search,
+    Trail,
+    read_question,
+)
 
 Searcher = Callable[[Query], list[Hit]]
 
@@ -29,8 +42,17 @@ EXCUSED_SEARCHES = 16
 
 class Questions:
     def __init__(
-        self, abi: Abi, state: State | None, search: Searcher | None, runs: Sequence[Run]
+        self,
+        abi: Abi,
+        state: State | None,
+        search: Searcher | None,
+        runs: Sequence[Run],
+        new_draft: Callable[[str], Draft] | None = None,
+        guarded: Sequence[GuestRun] = (),
     ) -> None:
+        """`guarded` is the batch, if the app has private collections."""
+        self._new_draft, self._guarded = new_draft, guarded
+        self.drafts: dict[int, Draft] = {}  # by the places of the runs that used blobs
         self._runs = runs
         self._abi = abi
         self._state = state
@@ -57,6 +79,8 @@ class Questions:
             question = read_question(text)
         except (msgspec.DecodeError, RecursionError) as error:
             raise Broken("TRAP", f"The app asked what the host can't answer: {error}") from None
+        if self._guarded and isinstance(question, Get | Scan | Count):
+            privacy.check_read(question.space, self._guarded)
         match question:
             case Get(space, keys):
                 return {"values": _values(state, space, keys[:PAGE_ROWS])}
@@ -68,7 +92,16 @@ class Questions:
                 return {"trail": self._run(place).trail}
             case Key(place):
                 return {"key": self._run(place).key()}
+            case BlobQuestion(place):
+                return self._draft(place).answer(question)
         return self._answer_search(state, question)
+
+    def _draft(self, place: int) -> Draft:
+        if place not in self.drafts:
+            assert self._new_draft
+            kinds = {method.name: method.kind for method in self._abi.methods}
+            self.drafts[place] = self._new_draft(kinds.get(self._run(place).method, "transition"))
+        return self.drafts[place]
 
     def _run(self, place: int) -> Run:
         if not 0 <= place < len(self._runs):

@@ -7,7 +7,7 @@ from shoal import schedules
 from shoal.abi import Abi, Method
 from shoal.errors import ShoalError
 from shoal.sdk import routes
-from shoal.sdk.app import UNCONFIRMABLE
+from shoal.sdk.app import UNCONFIRMABLE, UNSEARCHABLE
 from shoal.sdk.changes import CHANGE_EVENTS
 from shoal.sdk.messages import EVENT
 
@@ -22,6 +22,9 @@ def _faults(abi: Abi) -> Iterator[str]:
     for method in abi.methods:
         if fault := _trigger_fault(method) or schedules.fault(method):
             yield f"{method.name}: {fault}"
+    for collection in abi.collections:
+        if collection.private and collection.search:
+            yield f"{collection.name}: {UNSEARCHABLE}"
     names = set(CHANGE_EVENTS)
     for event in abi.events:
         if event.name in names:

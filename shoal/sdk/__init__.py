@@ -1,6 +1,7 @@
 """What an app imports. It needs only the standard library, since it runs inside the sandbox."""
 
 from shoal.sdk.app import App
+from shoal.sdk.blobs import BlobStat
 from shoal.sdk.changes import Change
 from shoal.sdk.collection import Collection, Hit
 from shoal.sdk.context import Context
@@ -19,6 +20,7 @@ from shoal.sdk.keys import key
 __all__ = [
     "App",
     "AppError",
+    "BlobStat",
     "CallFailed",
     "Change",
     "Collection",

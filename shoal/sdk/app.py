@@ -22,6 +22,7 @@ LANGUAGES = (
     *("hungarian", "italian", "norwegian", "portuguese", "romanian", "russian", "spanish"),
     *("swedish", "tamil", "turkish"),
 )
+UNSEARCHABLE = "A private collection can't be searched: use index=[...] and find"
 UNCONFIRMABLE = (
     "confirm needs a person who calls over HTTP, so it can't go with on, every, cron or "
     "public=False"
@@ -59,6 +60,7 @@ class DeclaredCollection:
     index: list[str]
     language: str | None
     ttl: float | None
+    private: bool
     place: Place
 
 
@@ -153,10 +155,11 @@ class App(Routes):
         index: Sequence[str] = (),
         language: str | None = None,
         ttl: float | None = None,
+        private: bool = False,
     ) -> Collection[T]: ...
     @overload  # for a type that is no class, such as a union
     def collection(
-        self, name: str, type: object, *, ttl: float | None = None
+        self, name: str, type: object, *, ttl: float | None = None, private: bool = False
     ) -> Collection[Any]: ...
     def collection(
         self,
@@ -167,10 +170,11 @@ class App(Routes):
         index: Sequence[str] = (),
         language: str | None = None,
         ttl: float | None = None,
+        private: bool = False,
         **unknown: Any,
     ) -> Collection[Any]:
         """Declares a mapping from str to `type` that is part of the app's state."""
-        _refuse_unknown("app.collection", unknown, "search, index, language and ttl")
+        _refuse_unknown("app.collection", unknown, "search, index, language, ttl and private")
         if not isinstance(name, str) or not re.fullmatch(NAME, name):
             raise DeclarationError(
                 f"A collection can't be named {name!r}: use up to 64 letters, digits, _ and -"
@@ -183,8 +187,11 @@ class App(Routes):
             raise DeclarationError(f"language must be one of {', '.join(LANGUAGES)}")
         if ttl is not None and not (isinstance(ttl, (int, float)) and 0 < ttl <= MAX_SECONDS):
             raise DeclarationError("ttl must be a number of seconds above 0, up to 100 years")
+        if private and search:
+            raise DeclarationError(UNSEARCHABLE)
+        search, index = list(dict.fromkeys(search)), list(dict.fromkeys(index))
         self.collections[name] = DeclaredCollection(
-            type, list(dict.fromkeys(search)), list(dict.fromkeys(index)), language, ttl, caller()
+            type, search, index, language, ttl, bool(private), caller()
         )
         return Collection(name)
 

@@ -34,6 +34,7 @@ class Attempt:
     # Most runs need none of these, and so don't pay to set them.
     kind = "transition"  # the method's, or "condition" while a `when` is tested
     awaits = False
+    changed_blobs = False
     log = ""
     outbox: Outbox | None = None
     replay: Replay | None = None
@@ -58,7 +59,12 @@ class Attempt:
             raise RuntimeError(f"Declare the collection {name} at the top level of a module")
         usual = self.kind in ("transition", "observation") and name != STORAGE
         make = Table if usual else self._table_type(name)
-        table = self.tables[name] = make(batch.layouts[name], batch.state)
+        layout = batch.layouts[name]
+        if layout.private:
+            if "private" not in self.run:
+                raise RuntimeError(f"{name} is private, and this run has no caller")
+            layout = layout.under(self.run["private"])
+        table = self.tables[name] = make(layout, batch.state)
         return table
 
     def print(self, output: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from shoal.sdk import fetches, messages
 from shoal.sdk.attempt import DECLARED_VIEWS, Attempt
+from shoal.sdk.blobs import Blobs
 from shoal.sdk.collection import Collection
 from shoal.sdk.errors import Mismatch, SafetyException
 from shoal.sdk.fetches import Fetched
@@ -66,6 +67,11 @@ class Context:
             self._attempt.open(STORAGE)
         return Collection(STORAGE)
 
+    @property
+    def blobs(self) -> Blobs:
+        """The app's blobs. What the run does to them commits with it."""
+        return Blobs(self._attempt)
+
     def emit(self, kind: str, data: object = None, audience: Iterable[str] | None = None) -> None:
         """Publish an event when the run commits. With `audience`, only those callers see it."""
         if type(kind) is not str or not 0 < len(kind) <= MAX_KIND_LENGTH:
@@ -88,6 +94,8 @@ class Context:
         """Drop the changes, events and messages so far. Objects read before are no longer saved."""
         for table in self._attempt.tables.values():
             table.discard()
+        if self._attempt.changed_blobs:
+            self.blobs._ask("discardBlobs")
         self._attempt.events.clear()
         self._attempt.outbox = None
 

@@ -56,8 +56,9 @@ class Guest:
         stop_at = monotonic() + SLICE_SECONDS
         try:
             for ordinal, run in enumerate(request["runs"]):
-                outcomes.append(self._outcome(Attempt(batch, ordinal, run)))
-                if monotonic() > stop_at:
+                outcomes.append(self._outcome(attempt := Attempt(batch, ordinal, run)))
+                # The host shows changes of blobs to later runs only in the next request.
+                if monotonic() > stop_at or attempt.changed_blobs:
                     break
         finally:
             current.set(None)

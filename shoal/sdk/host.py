@@ -1,4 +1,4 @@
-"""The host as the guest sees it: committed state, behind a cache, search, and facts of a run."""
+"""The host as the guest sees it: committed state, behind a cache, search, blobs and runs."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -83,6 +83,10 @@ class Host:
 
     def key(self, run: int) -> str:
         return str(self._question({"op": "key", "run": run})["key"])
+
+    def blobs(self, op: str, run: int, fields: dict[str, object]) -> dict[str, Any]:
+        """Nothing of the answer is cached, so it takes no room."""
+        return dict(loads(self._ask(dumps({"op": op, "run": run, **fields}))))
 
     def _question(self, question: dict[str, Any]) -> Any:
         asked = dumps(question)

@@ -135,6 +135,7 @@ class Interface:
             {field: fields[field] for field in declared.index},
             {field: elements[field] for field in declared.index},
             declared.ttl,
+            declared.private,
         )
         self.abi["collections"].append(
             {
@@ -144,6 +145,7 @@ class Interface:
                 "index": declared.index,
                 "language": declared.language,
                 "ttl": declared.ttl,
+                "private": declared.private,
             }
         )
 

@@ -6,11 +6,13 @@
 | `~index:orders:customer`  | the field's value, `:`, key | 0                            |
 | `~expires:orders`         | the entity's key            | its due time in milliseconds |
 | `~due`                    | due time, `:orders:`, key   | 0                            |
+
+A private collection has the first three spaces once for each caller, under that caller's prefix.
 """
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shoal.sdk.host import Row, dumps
@@ -21,9 +23,18 @@ Write = tuple[str, str, Row | None]
 
 DUE = "~due"
 STORAGE = "~storage"  # the raw keys of unmanaged methods
+PRIVATE = "~private/"  # a caller's prefix is this, a name that the host gives, and "/"
 MARK: Row = (0,)
 MAX_TERM_LENGTH = 100  # a longer value is indexed by its hash
 MAX_EXPIRY_WRITES = 150  # fits in an entry even with the longest keys
+
+
+def split_private(space: str) -> tuple[str, str]:
+    """A space's prefix, which is empty unless it is private, and the rest of its name."""
+    if not space.startswith(PRIVATE):
+        return "", space
+    owner, _, name = space.removeprefix(PRIVATE).partition("/")
+    return f"{PRIVATE}{owner}/", name
 
 
 def term(value: Any) -> str:
@@ -55,16 +66,25 @@ class Layout:
     indexed: dict[str, Codec]  # by field
     elements: dict[str, Codec]  # the same, but for one element where the field is a list
     ttl: float | None
+    private: bool = False
+    prefix: str = ""
+    space: str = ""  # of its entities: the prefix and the name
+
+    def __post_init__(self) -> None:
+        self.space = self.prefix + self.name
+
+    def under(self, prefix: str) -> "Layout":
+        return replace(self, prefix=prefix)
 
     def index_space(self, field: str) -> str:
-        return f"~index:{self.name}:{field}"
+        return f"{self.prefix}~index:{self.name}:{field}"
 
     def stored_terms(self, field: str, row: Row | None) -> set[str]:
         return terms(row[0][field]) if row and field in row[0] else set()
 
     def change(self, key: str, before: Row | None, after: Row | None) -> list[Write]:
         """The writes that replace an entity and keep its indexes true."""
-        writes: list[Write] = [(self.name, key, after)]
+        writes: list[Write] = [(self.space, key, after)]
         for field in self.indexed:
             space = self.index_space(field)
             old, new = self.stored_terms(field, before), self.stored_terms(field, after)
@@ -74,7 +94,7 @@ class Layout:
 
     def schedule(self, state: Base[Row], key: str, due_ms: int | None) -> list[Write]:
         """The writes that move an entity's due time, or remove it."""
-        space = f"~expires:{self.name}"
+        space = f"{self.prefix}~expires:{self.name}"
         writes: list[Write] = []
         if old := state.get(space, key):
             if old[0] == due_ms:
@@ -85,7 +105,7 @@ class Layout:
         return [*writes, (space, key, (due_ms,)), (DUE, self._due_key(due_ms, key), MARK)]
 
     def _due_key(self, due_ms: int, key: str) -> str:
-        return f"{due_ms:016d}:{self.name}:{key}"
+        return f"{due_ms:016d}:{self.space}:{key}"
 
 
 def expire(layouts: dict[str, Layout], state: Base[Row], now: float) -> list[Write]:
@@ -93,9 +113,10 @@ def expire(layouts: dict[str, Layout], state: Base[Row], now: float) -> list[Wri
     writes: list[Write] = []
     stop = f"{int(now * 1000) + 1:016d}"
     for due_key, _ in state.scan(DUE, "", stop, MAX_EXPIRY_WRITES // 3, False):
-        _, name, key = due_key.split(":", 2)
-        layout = layouts[name]
-        more = layout.change(key, state.get(name, key), None) + layout.schedule(state, key, None)
+        _, space, key = due_key.split(":", 2)
+        prefix, name = split_private(space)
+        layout = layouts[name].under(prefix)
+        more = layout.change(key, state.get(space, key), None) + layout.schedule(state, key, None)
         if writes and len(writes) + len(more) > MAX_EXPIRY_WRITES:
             break
         writes += more

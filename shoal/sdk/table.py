@@ -47,18 +47,18 @@ class Table:
         self._indexed: dict[str, dict[str, tuple[Any, set[str]]]] = {}
 
     def __len__(self) -> int:
-        return self._state.count(self.layout.name) + self._grown
+        return self._state.count(self.layout.space) + self._grown
 
     def has(self, key: str) -> bool:
         if key in self._objects:
             return self._objects[key] is not ABSENT
-        return self._state.get(self.layout.name, keys.checked(key)) is not None
+        return self._state.get(self.layout.space, keys.checked(key)) is not None
 
     def get(self, key: str) -> Any:
         """The run's one object for `key`, or ABSENT."""
         if key in self._objects:
             return self._objects[key]
-        row = self._state.get(self.layout.name, keys.checked(key))
+        row = self._state.get(self.layout.space, keys.checked(key))
         try:
             value = ABSENT if row is None else self.layout.codec.decode(row[0])
         except Mismatch as mismatch:
@@ -72,7 +72,7 @@ class Table:
         if key in self._objects:
             existed = self._objects[key] is not ABSENT
         else:
-            row = self._before[key] = self._state.get(self.layout.name, keys.checked(key))
+            row = self._before[key] = self._state.get(self.layout.space, keys.checked(key))
             existed = row is not None
         if len(key) > keys.MAX_KEY_LENGTH and value is not ABSENT:
             raise ValueError(f"A key may have {keys.MAX_KEY_LENGTH} characters, not {len(key)}")
@@ -80,12 +80,12 @@ class Table:
         self._assigned.add(key)
         if existed is (value is ABSENT):
             self._grown += -1 if existed else 1
-            self._layer().put(self.layout.name, key, None if existed else MARK)
+            self._layer().put(self.layout.space, key, None if existed else MARK)
 
     def scan(
         self, prefix: str, after: str | None, limit: int | None, reverse: bool
     ) -> Iterator[str]:
-        for page in self._pages(self.layout.name, prefix, after, limit, reverse):
+        for page in self._pages(self.layout.space, prefix, after, limit, reverse):
             yield from filter(self.has, page)
 
     def find(
@@ -102,7 +102,7 @@ class Table:
         after = None if after is None else prefix + after
         for page in self._pages(self.layout.index_space(field), prefix, after, limit, reverse):
             found = [key.removeprefix(prefix) for key in page]
-            host.fetch(self.layout.name, found)
+            host.fetch(self.layout.space, found)
             yield from filter(self.has, found)
 
     def writes(self, now: float) -> list[Write]:
@@ -177,7 +177,7 @@ class EffectTable(Table):
         codec = self.layout.codec
         for space, key, after in super().writes(now):
             # Merely reading a row fills in the defaults of fields that it lacks.
-            before = self._before[key] if space == self.layout.name else None
+            before = self._before[key] if space == self.layout.space else None
             if before and not same((codec.encode(codec.decode(before[0])),), after):
                 raise self._refusal(key)
         return []

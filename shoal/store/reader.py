@@ -69,6 +69,14 @@ class Reader:
         """Each space with its number of keys and bytes."""
         return self._db.execute("SELECT space, keys, bytes FROM spaces").fetchall()
 
+    def usage(self) -> tuple[int, int]:
+        """The keys and bytes that the app has stored: neither derived rows nor the host's."""
+        query = """SELECT total(keys), total(bytes) FROM spaces
+                   WHERE space NOT GLOB '[!~]*' OR space = '~storage'
+                   OR (space GLOB '~private/*' AND space NOT GLOB '*/~*')"""
+        keys, size = self._db.execute(query).fetchone()
+        return int(keys), int(size)
+
     def touched(self, space: str, since: int) -> set[str] | None:
         """The keys that entries after `since` wrote, or None if that is too far back.
 

@@ -47,6 +47,7 @@ CREATE TRIGGER count_delete AFTER DELETE ON state BEGIN
     UPDATE spaces
     SET keys = keys - 1, bytes = bytes - length(CAST(old.key AS BLOB)) - length(old.value)
     WHERE space = old.space;
+    DELETE FROM spaces WHERE space = old.space AND keys = 0;
 END;
 
 CREATE TABLE ring (

@@ -77,7 +77,7 @@ class Driver:
             )
             assert some
             for outcome in some:
-                self.state.apply(outcome.writes)
+                self.state.apply(outcome.staged + outcome.writes)
             outcomes += some
         return outcomes
 
@@ -92,7 +92,7 @@ class Driver:
     def failure(self, method, /, **args):
         outcome = self.outcome(method, **args)
         assert outcome.failure, outcome
-        assert not outcome.writes and not outcome.events
+        assert not (outcome.writes or outcome.staged or outcome.events)
         return outcome.failure
 
 

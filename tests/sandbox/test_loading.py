@@ -38,7 +38,7 @@ def refusal(app, **settings):
         ("@app.transition\ndef __f(ctx): ...", 2, "can't be named __f"),
         ("@app.transition\ndef f(ctx): ...\napp.observation(f)", 4, "two methods named f"),
         ("app.collection('!own', int)", 2, "can't be named"),
-        ("app.collection('a', int, private=True)", 2, "no option private"),
+        ("app.collection('a', int, secret=True)", 2, "no option secret"),
         ("app.collection('a', int, ttl=0)", 2, "ttl must be"),
         ("app.collection('a', int, language='elvish')", 2, "language must be"),
         ("app.collection('a', int, index=['x'])", 2, "no field 'x'"),
