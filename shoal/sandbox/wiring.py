@@ -7,6 +7,7 @@ from shoal import schedules
 from shoal.abi import Abi, Method
 from shoal.errors import ShoalError
 from shoal.sdk import routes
+from shoal.sdk.app import UNCONFIRMABLE, UNSEARCHABLE
 from shoal.sdk.changes import CHANGE_EVENTS
 from shoal.sdk.messages import EVENT
 
@@ -21,6 +22,9 @@ def _faults(abi: Abi) -> Iterator[str]:
     for method in abi.methods:
         if fault := _trigger_fault(method) or schedules.fault(method):
             yield f"{method.name}: {fault}"
+    for collection in abi.collections:
+        if collection.private and collection.search:
+            yield f"{collection.name}: {UNSEARCHABLE}"
     names = set(CHANGE_EVENTS)
     for event in abi.events:
         if event.name in names:
@@ -40,6 +44,8 @@ def _faults(abi: Abi) -> Iterator[str]:
 def _trigger_fault(method: Method) -> str | None:
     required = set(method.args.get("required", ()))
     scheduled = method.every is not None or method.cron is not None
+    if method.confirm and (scheduled or method.on is not None or not method.public):
+        return UNCONFIRMABLE
     if method.on is None:
         if method.conditional:
             return "only a receiver can have a condition"

@@ -100,6 +100,7 @@ class Interface:
             {
                 "name": name,
                 "kind": kind,
+                "confirm": bool(options.get("confirm")),
                 "public": bool(options.get("public", not (receiver or declared.scheduled))),
                 "doc": inspect.getdoc(function) or "",
                 "args": self.sent.schema(args),
@@ -134,6 +135,7 @@ class Interface:
             {field: fields[field] for field in declared.index},
             {field: elements[field] for field in declared.index},
             declared.ttl,
+            declared.private,
         )
         self.abi["collections"].append(
             {
@@ -143,6 +145,7 @@ class Interface:
                 "index": declared.index,
                 "language": declared.language,
                 "ttl": declared.ttl,
+                "private": declared.private,
             }
         )
 
