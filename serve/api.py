@@ -12,7 +12,9 @@ from shoal.serve import (
     connections,
     deploys,
     events,
+    metrics,
     ops,
+    organizations,
     parked,
     presence,
     routes,
@@ -34,7 +36,9 @@ ROUTERS = [
     connections.operators,
     deploys.router,
     account.router,
+    organizations.router,
     ops.router,
+    metrics.router,
 ]
 
 

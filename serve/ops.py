@@ -44,15 +44,19 @@ async def node(visit: Visit) -> Response:
 async def status(visit: Visit) -> Response:
     """It asks each part itself, so that it works best when it is needed most."""
     station = visit.station
-    nodes, coordinator, directory, apps = await asyncio.gather(
+    nodes, coordinator, (directory, apps) = await asyncio.gather(
         asyncio.gather(*(_node(node, visit.headers["authorization"]) for node in station.nodes)),
         _coordinator(station),
-        _group(station.directory.group),
-        _apps(station),
+        groups(station),
     )
     return json_response(
         {"nodes": nodes, "coordinator": coordinator, "directory": directory, "apps": apps}
     )
+
+
+async def groups(station: Station) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The status of the directory, and of each app."""
+    return await asyncio.gather(_group(station.directory.group), _apps(station))
 
 
 @cache

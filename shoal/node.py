@@ -26,6 +26,10 @@ class Identity(msgspec.Struct, rename="camel"):
         digest = hmac.digest(self.cluster_secret, purpose.encode(), "sha256")
         return f"shoal_{base64.b32encode(digest[:25]).decode().lower()}"
 
+    def first_key(self, generation: int) -> str:
+        """The first account's key. Whenever one is revoked, the next takes its place."""
+        return self.key(FIRST_ACCOUNT + "+" * generation)
+
     def write(self, folder: Path) -> None:
         make_folder(folder)
         write_private(folder / IDENTITY, msgspec.json.encode(self))

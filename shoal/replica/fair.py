@@ -11,10 +11,9 @@ class FairQueue(Generic[T]):
 
     def __init__(self) -> None:
         self._by_party: OrderedDict[str, deque[T]] = OrderedDict()
-        self._front: deque[T] = deque()
 
     def __bool__(self) -> bool:
-        return bool(self._front or self._by_party)
+        return bool(self._by_party)
 
     def add(self, party: str, item: T) -> None:
         if party not in self._by_party:
@@ -26,12 +25,11 @@ class FairQueue(Generic[T]):
         self.add(party, item)
         self._by_party[party].rotate()
 
-    def put_first(self, item: T) -> None:
-        self._front.append(item)
+    def put_first(self, party: str, item: T) -> None:
+        self.put_back(party, item)
+        self._by_party.move_to_end(party, last=False)
 
     def take(self) -> T:
-        if self._front:
-            return self._front.popleft()
         party, items = next(iter(self._by_party.items()))
         if len(items) == 1:
             del self._by_party[party]

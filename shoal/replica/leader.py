@@ -12,14 +12,16 @@ from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, timeout
 from shoal.mail import Drop, Mail, Post, Replay, Subscription
 from shoal.replica import code, outcomes, replay, timers, uploads
+from shoal.replica.challenges import CONFIRM_REQUIRED, Challenges
 from shoal.replica.courier import Courier
 from shoal.replica.locks import Locks
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.once import Begun, Once, finish
 from shoal.replica.recording import Recording
+from shoal.replica.runner import OUTBOX_FULL
 from shoal.replica.subscribers import Subscribers
 from shoal.replica.turns import Home, Turn
-from shoal.replica.writer import OUTBOX_FULL, End, Writer, own_turn
+from shoal.replica.writer import End, Writer, own_turn
 from shoal.runs import Outcome
 from shoal.store import Reader, Record
 
@@ -36,6 +38,7 @@ class Leader:
         self.writer, self.locks = writer, Locks()
         self.once = Once(reader, self._start)
         self._home, self._reader, self._neighbours = home, reader, neighbours
+        self._challenges = Challenges(reader)
         self._subscribers = Subscribers(writer, reader)
         writer.tasks.start(Courier(home, writer, reader, neighbours, self._subscribers).work())
         writer.tasks.start(timers.Timers(home, writer, reader, methods).work())
@@ -43,7 +46,8 @@ class Leader:
 
     async def confirm(self) -> None:
         """Wait until a view would see every write that has been answered, and nothing expired."""
-        while sweep := self.writer.sweep():
+        arrived = time.time()
+        while sweep := self.writer.sweep(arrived):
             await asyncio.shield(sweep)
         await self.writer.reign.confirm()
 
@@ -55,15 +59,20 @@ class Leader:
             return self._reserved(turn)
         if turn.overdue:
             return self._commit(turn, Record(time.time(), b"null", [], []))
+        if turn.method.confirm:
+            if not (spends := self._challenges.spend(turn.call.challenge)):
+                return self._commit(turn, outcomes.failed(turn, CONFIRM_REQUIRED, time.time()))
+            turn.spends = spends
         if not turn.method.awaits:
             return self.writer.submit(turn)
         turn.recording = Recording() if turn.method.kind == "effect" else None
         return self.writer.tasks.start(self._replay(turn, self.writer.submit(turn)))
 
     async def _replay(self, turn: Turn, first: End) -> Answer | None:
+        confirm = self.writer.reign.confirm
         try:
             try:
-                with replay.Replay(self._home, self._neighbours, turn).running() as run:
+                with replay.Replay(self._home, self._neighbours, turn, confirm).running() as run:
                     end = await first
                     while isinstance(end, Outcome):
                         await run.answer(end)
@@ -90,8 +99,10 @@ class Leader:
         if method in uploads.STEPS:
             return self.writer.submit(turn)
         if method == "__subscribe":
-            return self._subscribers.add(
-                msgspec.convert(values.decode(args)["all"], list[Subscription])
+            return asyncio.ensure_future(
+                self._subscribers.add(
+                    msgspec.convert(values.decode(args)["all"], list[Subscription])
+                )
             )
         if method == "__start":
             return self._commit(turn, timers.start())

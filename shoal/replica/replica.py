@@ -99,6 +99,8 @@ class Replica:
                 "term": raft.term,
                 "commitIndex": raft.commit,
                 "appliedIndex": service.log.applied,
+                "outbox": len(service.reader.outbox),
+                "parked": service.reader.outbox.count_parked(),
                 "logStart": raft.base_index + 1,
                 "search": to_builtins(service.views.search_status()),
             }

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from shoal import blobs, values
-from shoal.errors import ShoalError
+from shoal.errors import Failure, ShoalError
 from shoal.jobs import PENDING, Answer, Elsewhere, Job, pack
 from shoal.receipts import Signer
 from shoal.replica import code, parked
@@ -88,24 +89,36 @@ class Service:
         ]
 
     async def _take_mail(self, job: Job, turns: list[Turn | Answer]) -> list[Answer]:
-        """Unless the job is `ordered`, a message that is slow to end is answered with PENDING."""
-        begun = self._begin(turns)
-        slow = {
-            future
-            for turn, future in zip(turns, begun, strict=True)
-            if isinstance(future, asyncio.Future) and isinstance(turn, Turn) and turn.method.awaits
-        }
-        slow = (await asyncio.wait(slow, timeout=HOLD_S))[1] if slow and not job.ordered else set()
-        answers = []
-        for each in begun:
+        """A message that is slow to end is answered with PENDING, and then sent again alone."""
+        patient, limit = job.ordered, self._home.settings.max_entry_bytes
+        awaiting = [not patient and isinstance(t, Turn) and t.method.awaits for t in turns]
+        # The second sending would join a call that is running, but run a view once more.
+        begun = self._begin(
+            [
+                PENDING if awaits and isinstance(turn, Turn) and turn.is_view else turn
+                for turn, awaits in zip(turns, awaiting, strict=True)
+            ]
+        )
+        slow = {each for each in compress(begun, awaiting) if isinstance(each, asyncio.Future)}
+        slow = (await asyncio.wait(slow, timeout=HOLD_S))[1] if slow else slow
+        answers, room = [], limit
+        for call, each in zip(job.calls, begun, strict=True):
             answer = (
                 PENDING if isinstance(each, asyncio.Future) and each in slow else await finish(each)
             )
+            result = answer.result if call.delivery and call.delivery.wants_result else b"null"
             # An attempt that never ran has left no answer under its ticket, so another still may.
             unrun = answer.failure and not answer.index and answer.failure.code == "TIMEOUT"
-            answers.append(
-                PENDING if unrun else Answer(answer.index, answer.result, [], answer.failure)
-            )
+            if len(result) > limit:  # only a view's can be
+                answer = Answer(
+                    0, failure=Failure("TOO_LARGE", "the result is too large for a handler")
+                )
+            elif unrun or room < 0:
+                answer = PENDING
+            else:
+                answer = Answer(answer.index, result, [], answer.failure)
+                room -= len(pack(answer))
+            answers.append(answer)
         return answers
 
     def _leader(self, *, ran: bool = False) -> Leader:

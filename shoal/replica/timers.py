@@ -1,5 +1,6 @@
 """The leader's clock: it makes delays and retries ready, and posts scheduled runs."""
 
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from math import inf
@@ -7,6 +8,7 @@ from math import inf
 from shoal import values
 from shoal.abi import Method
 from shoal.chains import CADENCE, Chain
+from shoal.errors import ShoalError
 from shoal.mail import Mail, Message, Post, Release
 from shoal.replica.once import finish
 from shoal.replica.turns import Home
@@ -41,8 +43,9 @@ class Timers:
     async def work(self) -> None:
         while True:
             if self._scheduled is None and self._reader.get(SPACE, ""):
-                timed = [m for m in (await self._methods()).values() if m.every or m.cron]
-                self._scheduled = {m.name: (m, self._next_due(m)) for m in timed}
+                with contextlib.suppress(ShoalError):  # the bundle did not load, but may next time
+                    timed = [m for m in (await self._methods()).values() if m.every or m.cron]
+                    self._scheduled = {m.name: (m, self._next_due(m)) for m in timed}
             now = time.time()
             writes, mail, due = self._schedules(now)
             if first := self._reader.outbox.next_due():

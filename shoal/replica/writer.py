@@ -8,18 +8,17 @@ from functools import partial
 from math import inf
 
 from shoal.chains import CADENCE, Chain
-from shoal.errors import Failure, ShoalError
+from shoal.errors import ShoalError
 from shoal.jobs import Answer, Call, Elsewhere, Job, pack
-from shoal.mail import Post, Publish
 from shoal.replica import outcomes, uploads
 from shoal.replica.applog import AppLog
+from shoal.replica.fair import FairQueue
 from shoal.replica.lane import Lane
 from shoal.replica.log import Reign
+from shoal.replica.runner import Ran, Runner, Uncommitted, runs_alone
 from shoal.replica.turns import OWN_CALL, Home, Turn
 from shoal.runs import Outcome, Run, Write
-from shoal.sandbox import Program
-from shoal.sdk.layer import Layer
-from shoal.store import Reader, Record
+from shoal.store import Record
 from shoal.waiting import Signal, Tasks
 
 RUNS_AT_ONCE = 256
@@ -28,14 +27,8 @@ RETRY_SWEEP_S = 0.1
 MAX_UNCOMMITTED = 2048
 MAX_UNCOMMITTED_BYTES = 8 * 1024 * 1024
 
-OUTBOX_FULL = Failure(
-    "OVERLOADED",
-    "the app's outbox is full: see whether its messages are parked, or wait for a callee",
-)
-
 # An attempt ends with an answer, or with what it awaits, or with None if the reign ended first.
 End = asyncio.Future[Answer | Outcome | None]
-_Uncommitted = tuple[int, int, list[Write]]  # the last index, size and writes of some entries
 
 
 def own_turn(method: str) -> Turn:
@@ -59,15 +52,16 @@ class Writer:
         self.subscriptions: outcomes.Subscriptions = {}  # the lane reads it: never change it
         self.mailed = Signal()  # an entry with mail has been applied
         self.tasks = Tasks(lambda error: None if isinstance(error, Elsewhere) else stop(error))
-        self._home, self._lane, self._app_log = home, lane, app_log
-        self._queue: deque[tuple[Turn, End]] = deque()
+        self._home, self._lane, self._runner = home, lane, Runner(home, app_log)
+        self._queue: FairQueue[tuple[Turn, End]] = FairQueue()
+        self._running = asyncio.Lock()
         self._arrived = Signal()
         self._open: set[End] = set()
-        self._uncommitted: deque[_Uncommitted] = deque()
+        self._uncommitted: deque[Uncommitted] = deque()
         self._last_index = reign.first_index
-        self._warm = False
         self._expiry: float | None = 0  # when an entity next expires; at first, unknown
         self._sweep: End | None = None
+        self._swept_from = 0.0  # the expiry for which it was started
         self.tasks.start(self._work())
 
     def close(self) -> None:
@@ -77,7 +71,7 @@ class Writer:
 
     def submit(self, turn: Turn) -> End:
         end = self._new_end()
-        self._queue.append((turn, end))
+        self._queue.add(turn.job.party, (turn, end))
         self._arrived.fire()
         return end
 
@@ -87,13 +81,21 @@ class Writer:
         self._log([(end, record, remember)])
         return end
 
-    def sweep(self) -> End | None:
+    def sweep(self, due_by: float) -> End | None:
         """If entities are due to expire, the run that deletes them. It goes before all others."""
-        if self._expiry is not None and self._expiry <= time.time():
-            self._expiry = None
-            self._sweep = self.submit(own_turn("__expire"))
-            self._queue.rotate()
-        return self._sweep if self._sweep and not self._sweep.done() else None
+        if self._sweep and not self._sweep.done():
+            return self._sweep if self._swept_from <= due_by else None
+        if self._expiry is None or self._expiry > due_by:
+            return None
+        self._sweep, self._swept_from = self._new_end(), self._expiry
+        self._queue.put_first("~expiry", (own_turn("__expire"), self._sweep))
+        self._arrived.fire()
+        return self._sweep
+
+    async def rest(self) -> None:
+        """Wait until the runs that are on the lane now have been logged."""
+        async with self._running:
+            pass
 
     def _new_end(self) -> End:
         if self.reign.over:
@@ -104,19 +106,19 @@ class Writer:
     async def _work(self) -> None:
         while True:
             await self._make_room()
-            self.sweep()
+            self.sweep(time.time())
             if taken := self._take():
-                ends, staged = await self._run(taken)
-                # One at a time, so that no write to the disk holds up heartbeats.
-                for writes in uploads.entries(staged, self._home.settings.max_entry_bytes):
-                    await self.commit(Record(time.time(), b"null", writes, []))
-                if self.reign.over:
-                    return
-                self._queue.extendleft(reversed(taken[len(ends) :]))
-                self._log([(end, e, t.remember) for (t, end), e in zip(taken, ends, strict=False)])
+                async with self._running:
+                    await self._run(taken)
             elif not self._queue:
-                wait_s = None if self._expiry is None else self._expiry - time.time()
-                await self._arrived.until(lambda: self._queue, wait_s)
+                await self._idle()
+
+    async def _idle(self) -> None:
+        if self._sweep and not self._sweep.done():
+            self._sweep.add_done_callback(lambda _: self._arrived.fire())
+            await self._arrived.wait()
+        else:
+            await self._arrived.wait(None if self._expiry is None else self._expiry - time.time())
 
     async def _make_room(self) -> None:
         while self._uncommitted:
@@ -131,73 +133,36 @@ class Writer:
                 return
 
     def _take(self) -> list[tuple[Turn, End]]:
-        """The next turns. One with a recording, or a step of an upload, runs alone."""
         taken: list[tuple[Turn, End]] = []
         while self._queue and len(taken) < RUNS_AT_ONCE:
-            if taken and (_alone(taken[0][0]) or _alone(self._queue[0][0])):
-                break
-            turn, end = self._queue.popleft()
+            turn, end = self._queue.take()
             if answer := turn.late("the call waited too long behind others"):
                 self._resolve(end, answer)
+            elif taken and (runs_alone(taken[0][0]) or runs_alone(turn)):
+                self._queue.put_first(turn.job.party, (turn, end))
+                break
             else:
                 taken.append((turn, end))
         return taken
 
-    async def _run(
-        self, taken: list[tuple[Turn, End]]
-    ) -> tuple[list[Record | Outcome], list[Write]]:
+    async def _run(self, taken: list[tuple[Turn, End]]) -> None:
         turns, began = [turn for turn, _ in taken], time.time()
+        work = partial(self._runner.run, turns, list(self._uncommitted), self.subscriptions)
         try:
-            work = partial(self._run_on_top, turns, list(self._uncommitted), self.subscriptions)
-            ends, staged, self._expiry = await self._lane.use(work)
+            ran = await self._lane.use(work)
         except ShoalError as error:  # the bundle did not load
-            return [outcomes.failed(turn, error.failure, time.time()) for turn in turns], []
-        if taken[0][1] is self._sweep and not ends[0].writes and (self._expiry or inf) <= began:
+            ran = Ran([outcomes.failed(turn, error.failure, began) for turn in turns])
+        # One at a time, so that no write to the disk holds up heartbeats.
+        for writes in uploads.entries(ran.staged, self._home.settings.max_entry_bytes):
+            await self.commit(Record(time.time(), b"null", writes, []))
+        if self.reign.over:
+            raise Elsewhere(ran=True)
+        self._expiry = ran.next_expiry
+        if taken[0][1] is self._sweep and not ran.ends[0].writes and (self._expiry or inf) <= began:
             self._expiry = time.time() + RETRY_SWEEP_S  # it failed, and would fail again at once
-        return ends, staged
-
-    def _run_on_top(
-        self,
-        turns: list[Turn],
-        uncommitted: list[_Uncommitted],
-        heard: outcomes.Subscriptions,
-        program: Program,
-        applied: Reader,
-    ) -> tuple[list[Record | Outcome], list[Write], float | None]:
-        """On the lane: the first turns' records or asks, what they staged, and the next expiry."""
-        state: Layer[bytes] = Layer(applied)
-        for index, _, writes in uncommitted:
-            if index > applied.index:
-                for write in writes:
-                    state.put(*write)
-        if turns[0].run.method in uploads.STEPS:  # it writes nothing that the guest caches
-            ran = [uploads.step(turns[0].run, state, self._home.settings)]
-        else:
-            recording = turns[0].recording
-            warm, self._warm = self._warm and not recording, not recording
-            seen = recording.over(state) if recording else state
-            ran = program.run([t.run for t in turns], seen, warm=warm, latest=state)
-        ends: list[Record | Outcome] = []
-        staged: list[Write] = []
-        now, limit = time.time(), self._home.settings.max_outbox
-        for turn, outcome in zip(turns, ran, strict=False):
-            self._app_log.add(turn.run.method, outcome.log)
-            if outcome.asks:
-                ends.append(outcome)
-                continue
-            record = outcomes.record(self._home.name, turn, outcome, state, heard, now)
-            posts = any(isinstance(change, Post | Publish) for change in record.mail)
-            # A full outbox stops clients, but not the messages that would empty it.
-            if posts and turn.job.source in ("client", "route") and len(applied.outbox) >= limit:
-                record = outcomes.failed(turn, OUTBOX_FULL, now)
-            ends.append(record)
-            if record.failure and outcome.writes:
-                self._warm = False  # the later runs, and the guest's cache, saw those writes
-                break
-            staged += outcome.staged
-            for write in record.writes:
-                state.put(*write)
-        return ends, staged, program.next_expiry(state)
+        for left in reversed(taken[len(ran.ends) :]):
+            self._queue.put_back(left[0].job.party, left)
+        self._log([(end, e, t.remember) for (t, end), e in zip(taken, ran.ends, strict=False)])
 
     def _log(self, ended: list[tuple[End, Record | Outcome, bool]]) -> None:
         entries: list[bytes] = []
@@ -248,7 +213,3 @@ class Writer:
         self._open.discard(end)
         if not end.done():
             end.set_result(value)
-
-
-def _alone(turn: Turn) -> bool:
-    return turn.recording is not None or turn.run.method in uploads.STEPS

@@ -11,7 +11,8 @@ from tests.harness import error_of, eventually, ok
 REQUIRED = (412, "CONFIRM_REQUIRED")
 CEREMONY = """async ([step, options]) => {
   const parse = step == "get" ? "parseRequestOptionsFromJSON" : "parseCreationOptionsFromJSON"
-  return (await navigator.credentials[step]({publicKey: PublicKeyCredential[parse](options)})).toJSON()
+  const publicKey = PublicKeyCredential[parse](options)
+  return (await navigator.credentials[step]({publicKey})).toJSON()
 }"""
 
 
