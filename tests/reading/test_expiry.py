@@ -29,8 +29,9 @@ async def test_entities_expire_unasked_with_their_index_and_search_rows(tmp_path
             await rig.stop(await rig.leader())
 
         async def no_rows():
+            """But for the app's code, whose spaces begin with "!"."""
             states = [rig.contents(name)[0] for name in rig.replicas]
-            return not any(rows for s in states for space, rows in s.items() if "notices" in space)
+            return not any(rows for s in states for space, rows in s.items() if space[0] != "!")
 
         await rig.settle()
         await until(no_rows)
