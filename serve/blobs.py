@@ -13,10 +13,12 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from shoal.blobs import Blob
+from shoal.chains import Chain
 from shoal.chunks import CHUNK_BYTES
 from shoal.errors import ShoalError
 from shoal.group import Group
 from shoal.jobs import Call, Job, pack, read_answer
+from shoal.serve.gate import no_key
 from shoal.serve.routing import AccountRoute, Visit, json_response
 
 # Chunks under way for one transfer. More would only keep the app's calls waiting behind them.
@@ -31,7 +33,7 @@ async def upload(visit: Visit) -> Response:
     _check_size(visit, int(visit.headers.get("content-length", 0)))
 
     async def step(method: str, *args: object) -> Any:
-        job = Job("call", [Call(method, pack(args))], source="shoal")
+        job = Job("call", [Call(method, pack(args))], Chain(visit.account), "shoal")
         answer = await group.send(job, time.monotonic() + visit.settings.request_seconds)
         return msgspec.json.decode(read_answer(answer).result)
 
@@ -87,7 +89,7 @@ async def download(visit: Visit) -> Response:
 
 def _group(visit: Visit) -> Group:
     if visit.grant.account is None:
-        raise ShoalError("UNAUTHENTICATED", "blobs need an account's key")
+        raise no_key()
     return visit.line.group
 
 

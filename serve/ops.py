@@ -56,7 +56,8 @@ async def status(visit: Visit) -> Response:
 
 async def groups(station: Station) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The status of the directory, and of each app."""
-    return await asyncio.gather(_group(station.directory.group), _apps(station))
+    directory, apps = await asyncio.gather(_group(station.directory.group), _apps(station))
+    return directory, apps
 
 
 @cache

@@ -1,7 +1,7 @@
 """Each command: what it takes, and what it asks of the client."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -11,26 +11,17 @@ import click
 from click import argument, option
 
 from shoal import values
-from shoal.cli import arguments, chains, output, reports
-from shoal.client import Answer, App, Client, EventGap
+from shoal.cli import arguments, chains, output, people, reports
+from shoal.cli.connection import PATH, connect, of_a_cluster
+from shoal.client import Answer, App, EventGap
 
-# Someone is waiting. This is still long enough to pass one silent node, or an election.
-RETRY_SECONDS = 10
-
-PATH = click.Path(path_type=Path)
 NUMBER = click.IntRange(min=0)
 ARGS = "ARGS are name=value and name:=json pairs, or one JSON object."
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=people.GROUPS, context_settings={"help_option_names": ["-h", "--help"]})
 def commands() -> None:
     """Stateful Python apps, sandboxed in WebAssembly and replicated on Ray."""
-
-
-def _of_a_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    data = option("--data", type=PATH, help="The cluster's data folder, if not the nearest .shoal.")
-    as_json = option("--json", "as_json", is_flag=True, help="Print whole answers, as JSON lines.")
-    return data(as_json(command))
 
 
 @commands.command()
@@ -64,26 +55,28 @@ def up(paths: Sequence[Path], data: Path, port: int, nodes: int | None) -> None:
 @option("--name", help="By default, the file's or the folder's name.")
 @option("--replicas", type=int, help="By default 3, or every node if there are fewer.")
 @option("--access", help="Who reaches the app. By default, members.")
+@option("--organization", help="The organization that the app belongs to.")
 @option(
     "--allow-fetch",
     metavar="HOST[:PORT]",
     multiple=True,
     help="Let the app fetch from this host. It needs the ops key, and may be repeated.",
 )
-@_of_a_cluster
+@of_a_cluster
 def deploy(
     path: Path,
     args: Sequence[str],
     name: str | None,
     replicas: int | None,
     access: str | None,
+    organization: str | None,
     allow_fetch: Sequence[str],
     data: Path | None,
     as_json: bool,
 ) -> None:
     """Make an app of a .py file, a folder, a .zip or a .wasm."""
     given = arguments.parse(args, is_text=lambda *_: True)  # there is no ABI to ask yet
-    record = _connect(data).deploy(path, name, given, replicas, access, allow_fetch)
+    record = connect(data).deploy(path, name, given, replicas, access, allow_fetch, organization)
     if as_json:
         output.for_programs(record)
     else:
@@ -97,7 +90,7 @@ def deploy(
 @argument("method")
 @argument("args", nargs=-1)
 @option("--idempotency-key", help="Calls with the same key take effect once.")
-@_of_a_cluster
+@of_a_cluster
 def call(
     app: str,
     method: str,
@@ -107,7 +100,7 @@ def call(
     as_json: bool,
 ) -> None:
     """Run a method, commit its changes, and print its result."""
-    target = _connect(data).app(app).options(idempotency_key=idempotency_key)
+    target = connect(data).app(app).options(idempotency_key=idempotency_key)
     _show(target.intent(method, **_parsed(target, method, args)), as_json)
 
 
@@ -117,7 +110,7 @@ def call(
 @argument("args", nargs=-1)
 @option("--stale", is_flag=True, help="Read one replica: it needs no majority, but may be behind.")
 @option("--min-index", type=NUMBER, help="Read no state older than this entry.")
-@_of_a_cluster
+@of_a_cluster
 def view(
     app: str,
     method: str,
@@ -128,7 +121,7 @@ def view(
     as_json: bool,
 ) -> None:
     """Run a method without changes, and print its result."""
-    target = _connect(data).app(app)
+    target = connect(data).app(app)
     target = target.options(consistency="stale" if stale else None, min_index=min_index)
     _show(target.observe(method, **_parsed(target, method, args)), as_json)
 
@@ -138,7 +131,7 @@ def view(
 @option("--from", "start", type=NUMBER, help="Begin at this entry, and not from now.")
 @option("--kind", multiple=True, help="Only this kind. It may be repeated.")
 @option("--count", type=NUMBER, help="Stop after this many events.")
-@_of_a_cluster
+@of_a_cluster
 def events(
     app: str,
     start: int | None,
@@ -149,7 +142,7 @@ def events(
 ) -> None:
     """Follow an app's events, until Ctrl-C."""
     show = output.for_programs if as_json else reports.event
-    with _connect(data).app(app).events(start, kind=kind) as stream:
+    with connect(data).app(app).events(start, kind=kind) as stream:
         while True:
             try:
                 for event in islice(stream, count):
@@ -161,10 +154,10 @@ def events(
 
 
 @commands.command()
-@_of_a_cluster
+@of_a_cluster
 def apps(data: Path | None, as_json: bool) -> None:
     """List the apps that this account reaches."""
-    records = _connect(data).apps()
+    records = connect(data).apps()
     if as_json:
         output.for_programs({"apps": records})
     else:
@@ -172,19 +165,19 @@ def apps(data: Path | None, as_json: bool) -> None:
 
 
 @commands.command()
-@_of_a_cluster
+@of_a_cluster
 def status(data: Path | None, as_json: bool) -> None:
     """Show the nodes, and each app's replicas."""
     show = output.for_programs if as_json else reports.status
-    show(_connect(data).status())
+    show(connect(data).status())
 
 
 @commands.command()
 @argument("app")
-@_of_a_cluster
+@of_a_cluster
 def logs(app: str, data: Path | None, as_json: bool) -> None:
     """Show what an app has printed or logged lately."""
-    lines = _connect(data).app(app).logs()
+    lines = connect(data).app(app).logs()
     if as_json:
         output.for_programs({"lines": lines})
     else:
@@ -194,10 +187,10 @@ def logs(app: str, data: Path | None, as_json: bool) -> None:
 @commands.command()
 @argument("app")
 @option("--yes", "-y", is_flag=True, help="Don't ask first, even in a terminal.")
-@_of_a_cluster
+@of_a_cluster
 def delete(app: str, yes: bool, data: Path | None, as_json: bool) -> None:
     """Delete an app and all its data."""
-    target = _connect(data).app(app)
+    target = connect(data).app(app)
     if not yes and sys.stdin.isatty():
         click.confirm(f"Delete {target.name} and all its data?", abort=True, err=True)
     target.delete()
@@ -211,12 +204,12 @@ def delete(app: str, yes: bool, data: Path | None, as_json: bool) -> None:
 @argument("app", required=False)
 @option("--replay", metavar="ID", help="Try a message again, with a fresh trail.")
 @option("--discard", metavar="ID", help="Drop a message for good.")
-@_of_a_cluster
+@of_a_cluster
 def parked(
     app: str | None, replay: str | None, discard: str | None, data: Path | None, as_json: bool
 ) -> None:
     """List parked messages: those that APP sent, with payloads, or all, with the ops key."""
-    client = _connect(data)
+    client = connect(data)
     if replay:
         client.replay(replay, app)
     if discard:
@@ -232,16 +225,11 @@ def parked(
 
 @commands.command()
 @option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
-@_of_a_cluster
+@of_a_cluster
 def graph(mermaid: bool, data: Path | None, as_json: bool) -> None:
     """Show which receivers hear which apps, and the circles that they could close."""
     show = output.for_programs if as_json else chains.mermaid if mermaid else chains.graph
-    show(_connect(data).graph())
-
-
-def _connect(data: Path | None) -> Client:
-    """A client that is closed when the command ends."""
-    return click.get_current_context().with_resource(Client(data=data, retry_seconds=RETRY_SECONDS))
+    show(connect(data).graph())
 
 
 def _parsed(app: App, method: str, words: Sequence[str]) -> dict[str, Any]:

@@ -176,6 +176,7 @@ class Client(_Twin[AsyncClient]):
     apps = _blocking(AsyncClient.apps)
     deploy = _blocking(AsyncClient.deploy)
     allow_fetch = _blocking(AsyncClient.allow_fetch)
+    request = _blocking(AsyncClient.request)
     graph = _blocking(AsyncClient.graph)
     parked = _blocking(AsyncClient.parked)
     replay = _blocking(AsyncClient.replay)

@@ -10,6 +10,7 @@ from shoal.client.nodes import Request
 from shoal.client.retries import Retries
 from shoal.client.wire import exception, failure_in
 from shoal.errors import ShoalError
+from shoal.sdk import AppError
 
 # Calls gather while this many requests are out. With fewer, one slow call would hold up the rest.
 WINDOW = 4
@@ -94,7 +95,17 @@ class Calls:
             return [await self.alone(texts[0])]
         body = b'{"ordered":false,"calls":[%b]}' % b",".join(texts)
         answers = (await self._post("batch", body, len(texts)))["answers"]
-        return [exception(failure_in(each)) if "error" in each else each for each in answers]
+        return [await self._outcome(*pair) for pair in zip(texts, answers, strict=True)]
+
+    async def _outcome(self, text: bytes, answer: Any) -> Any:
+        if "error" not in answer:
+            return answer
+        if not answer["error"].get("batchFull") or "committed" in answer["error"]:
+            return exception(failure_in(answer))
+        try:
+            return await self.alone(text)  # only its neighbours' answers were in its way
+        except (ShoalError, AppError) as error:
+            return error
 
     async def _post(self, route: str, body: bytes, count: int) -> Any:
         number = self._next_number

@@ -62,6 +62,7 @@ class AsyncClient:
         replicas: int | None = None,
         access: str | None = None,
         allow_fetch: Sequence[str] = (),
+        organization: str | None = None,
     ) -> Json:
         """Make an app of a .py file, a folder, a .zip or a .wasm, and give its record."""
         from shoal.bundles import pack  # zipfile is slow to load, and only this needs it
@@ -84,6 +85,7 @@ class AsyncClient:
             args=args and dict(args),
             replicas=replicas,
             access=access,
+            organization=organization,
         )
         create = Request("POST", "/apps", body, extra_s=DEPLOY_S)
         record: Json = await session.retries.send(create, "once")
@@ -97,6 +99,14 @@ class AsyncClient:
         session = self._sessions.current()
         body = session.encoder.body(hosts=list(hosts))
         await session.change(Request("PUT", f"/ops/apps/{app_name(app)}/fetch", body), "set")
+
+    async def request(self, verb: str, path: str, /, **fields: object) -> Any:
+        """The answer of any other route. Keyword arguments make its JSON body."""
+        session = self._sessions.current()
+        if verb == "GET":
+            return await session.get(path)
+        request = Request(verb, path, session.encoder.body(**fields))
+        return await session.change(request, "set" if verb == "PUT" else "once")
 
     async def graph(self) -> Json:
         """Which receivers of this account's apps hear which events, and the circles in that."""

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import hashlib
 import json
@@ -8,6 +9,7 @@ import pytest
 import rfc8785
 from nacl.signing import VerifyKey
 
+import shoal
 from tests.harness import error_of, eventually, ok
 
 
@@ -191,3 +193,16 @@ def test_the_owner_reads_what_an_app_prints(app):
     assert ("remember", "remembering a needle") in [
         (line["method"], line["text"]) for line in lines
     ]
+
+
+def test_a_batchs_answers_are_bounded_and_the_client_sends_the_rest_again(cluster, app):
+    call = {"method": "text", "args": {"size": 7_000_000}}
+    answers = ok(app.post("/batch", {"calls": [call] * 6}))["answers"]
+    assert [answer["error"]["code"] for answer in answers if "error" in answer] == ["TOO_LARGE"] * 2
+
+    async def together():
+        async with shoal.AsyncClient(cluster.url, cluster.key) as client:
+            calls = (client.app(app.name).call("text", size=7_000_000) for _ in range(6))
+            return [len(text) for text in await asyncio.gather(*calls)]
+
+    assert asyncio.run(together()) == [7_000_000] * 6

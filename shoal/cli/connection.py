@@ -1,0 +1,25 @@
+"""What every command that talks to a cluster takes."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+from click import option
+
+from shoal.client import Client
+
+# Someone is waiting. This is still long enough to pass one silent node, or an election.
+RETRY_SECONDS = 10
+
+PATH = click.Path(path_type=Path)
+
+
+def of_a_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    data = option("--data", type=PATH, help="The cluster's data folder, if not the nearest .shoal.")
+    as_json = option("--json", "as_json", is_flag=True, help="Print whole answers, as JSON lines.")
+    return data(as_json(command))
+
+
+def connect(data: Path | None) -> Client:
+    """A client that is closed when the command ends."""
+    return click.get_current_context().with_resource(Client(data=data, retry_seconds=RETRY_SECONDS))
