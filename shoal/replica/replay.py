@@ -166,5 +166,7 @@ class Replay:
             )
         below = error.details.get("committed", [])
         self._turn.committed += below
+        # Each level that lets a failure through would name it again, until the cause was cut off.
+        error.message = error.message.removeprefix("CallFailed: APP_ERROR: ")
         open_end = error.code in ("TIMEOUT", "INTERNAL", "FETCH_FAILED")
         return Step(ask.id, failure=error.failure, wrote=wrote and (open_end or bool(below)))

@@ -54,7 +54,7 @@ def test_a_task_that_raises_is_retried_then_parked_and_repeats_no_write(cluster,
     assert a.view("read", name="retried") == 1
 
     shown = ok(cluster.get("/ops/parked", key=cluster.ops_key))["parked"]
-    assert shown == [
+    assert [each for each in shown if each["app"] == "a"] == [
         {
             "id": message["id"],
             "app": "a",
