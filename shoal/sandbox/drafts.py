@@ -28,7 +28,14 @@ class Draft:
     def __init__(self, kind: str, state: State, latest: State, settings: "Settings") -> None:
         """`kind` is the method's. Chunks are read from `latest`."""
         self._kind, self._state, self._latest, self._settings = kind, state, latest, settings
+        self._read_bytes = 0
         self._discard()
+
+    @property
+    def earned_seconds(self) -> float:
+        """Reading the largest blob may take a run's whole time, so it earns that much again."""
+        settings = self._settings
+        return settings.run_seconds * min(self._read_bytes / settings.max_blob_bytes, 1)
 
     def answer(self, question: BlobQuestion) -> dict[str, Any]:
         try:
@@ -78,6 +85,7 @@ class Draft:
             own = any(key.endswith(blob.stack) for _, key, _ in self._uploads)
             state = self._changes.state if own else self._latest
             data = blobs.chunk(state, blob.stack, number)[skipped:]
+        self._read_bytes += len(data)
         return {"size": blob.size, "data": data}
 
     def _put(self, piece: PutBlob) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Questions:
         self._state = state
         self._search = search
         self._searches = 0
-        self.excused_seconds = 0.0
+        self.excused_seconds = self._earned_seconds = 0.0
         self.deferred: set[int] = set()  # the places of runs whose search must wait
         self.fault: BaseException | None = None
 
@@ -93,8 +93,16 @@ class Questions:
             case Key(place):
                 return {"key": self._run(place).key()}
             case BlobQuestion(place):
-                return self._draft(place).answer(question)
+                return self._answer_blobs(self._draft(place), question)
         return self._answer_search(state, question)
+
+    def _answer_blobs(self, draft: Draft, question: BlobQuestion) -> dict[str, Any]:
+        answer = draft.answer(question)
+        # The runs of a batch share one clock, so it is the most that any has earned.
+        if (more := draft.earned_seconds - self._earned_seconds) > 0:
+            self._earned_seconds += more
+            self.excused_seconds += more
+        return answer
 
     def _draft(self, place: int) -> Draft:
         if place not in self.drafts:

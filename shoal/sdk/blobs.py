@@ -37,17 +37,18 @@ class Blobs:
 
     def get(self, id: str) -> bytes:
         """Raises KeyError if there is no such blob, as `keep` and `delete` do."""
+        size = ask(self._attempt, "statBlob", id=_checked(id))["size"]
         # Filled in place, so that a large blob is in memory only once.
-        whole = io.BytesIO(bytes(size := self._ask("statBlob", id=_checked(id))["size"]))
+        whole = io.BytesIO(bytes(size))
         while whole.tell() < size:
-            piece = self._ask("getBlob", id=id, offset=whole.tell())["data"]
+            piece = ask(self._attempt, "getBlob", id=id, offset=whole.tell())["data"]
             whole.write(binascii.a2b_base64(piece))
         return whole.getvalue()
 
     def stat(self, id: str) -> BlobStat | None:
         """None if there is no such blob."""
         try:
-            return BlobStat(**self._ask("statBlob", id=_checked(id)))
+            return BlobStat(**ask(self._attempt, "statBlob", id=_checked(id)))
         except KeyError:
             return None
 
@@ -61,21 +62,21 @@ class Blobs:
 
     def _change(self, op: str, **fields: object) -> dict[str, Any]:
         self._attempt.changed_blobs = True
-        return self._ask(op, **fields)
+        return ask(self._attempt, op, **fields)
 
-    def _ask(self, op: str, **fields: object) -> dict[str, Any]:
-        attempt = self._attempt
-        if attempt is not current.get():  # its place in the batch is another run's by now
-            raise RuntimeError("Use the ctx of the run in progress, not one that was kept")
-        answer = attempt.batch.host.blobs(op, attempt.ordinal, fields)
-        match answer.get("error"):
-            case {"code": "NOT_FOUND"}:
-                raise KeyError(fields["id"])
-            case {"code": "TOO_LARGE", "message": message}:
-                raise Refusal("TOO_LARGE", message)
-            case {"message": message}:
-                raise RuntimeError(message)
-        return answer
+
+def ask(attempt: Attempt, op: str, **fields: object) -> dict[str, Any]:
+    if attempt is not current.get():  # its place in the batch is another run's by now
+        raise RuntimeError("Use the ctx of the run in progress, not one that was kept")
+    answer = attempt.batch.host.blobs(op, attempt.ordinal, fields)
+    match answer.get("error"):
+        case {"code": "NOT_FOUND"}:
+            raise KeyError(fields["id"])
+        case {"code": "TOO_LARGE", "message": message}:
+            raise Refusal("TOO_LARGE", message)
+        case {"message": message}:
+            raise RuntimeError(message)
+    return answer
 
 
 def _checked(id: object) -> str:

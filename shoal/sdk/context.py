@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from inspect import isawaitable
 from typing import Any, Literal
 
-from shoal.sdk import fetches, messages
+from shoal.sdk import blobs, fetches, messages
 from shoal.sdk.attempt import DECLARED_VIEWS, Attempt
 from shoal.sdk.blobs import Blobs
 from shoal.sdk.collection import Collection
@@ -95,7 +95,7 @@ class Context:
         for table in self._attempt.tables.values():
             table.discard()
         if self._attempt.changed_blobs:
-            self.blobs._ask("discardBlobs")
+            blobs.ask(self._attempt, "discardBlobs")
         self._attempt.events.clear()
         self._attempt.outbox = None
 

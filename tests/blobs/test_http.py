@@ -53,7 +53,7 @@ def test_the_largest_blob_passes_between_calls_and_outlives_the_replica_that_too
 
         [folder] = [
             path.parent
-            for path in (cluster.data / leader).rglob("store.db")
+            for path in cluster.data.glob(f"**/{leader}/groups/*/store.db")
             if holds(path.parent, id)
         ]
         with paused(pid := app.replica("leader")["pid"]):
