@@ -16,6 +16,8 @@ from pathlib import Path
 import httpx
 import psutil
 
+from tests.offline import is_offline
+
 APPS = Path(__file__).parent / "apps"
 _numbers = itertools.count()
 
@@ -72,7 +74,11 @@ class Cluster:
         self.http = httpx.Client(timeout=40, trust_env=False)
 
     def __enter__(self):
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
         return self
 
     def __exit__(self, *_):
@@ -80,6 +86,7 @@ class Cluster:
         self.http.close()
 
     def launch(self):
+        assert os.environ.get("SHOAL_TEST_ONLINE") or is_offline(), "use `make test`"
         """Start it, and don't wait."""
         (self.data / "credentials.json").unlink(missing_ok=True)
         with self.output.open("ab") as output:

@@ -35,7 +35,7 @@ def main(command):
     if os.environ.get("CI"):
         sys.exit("CI needs a network namespace, and can't make one")
     print("No network namespace can be made here, so this runs without one.", file=sys.stderr)
-    os.execvp(command[0], command)
+    os.execvpe(command[0], command, {**os.environ, "SHOAL_TEST_ONLINE": "1"})
 
 
 if __name__ == "__main__":
