@@ -143,7 +143,8 @@ def test_the_largest_blob_fits_in_the_guest():
 def test_getting_blobs_without_end_still_runs_out_of_time():
     driver = Driver(SOURCE, run_seconds=0.1, max_blob_bytes=5)
     upload(driver.state, b"hello")
-    assert driver.failure("do", code=f"all({GET} for _ in iter(int, 1))").code == "TRAP"
+    forever = f"all(map(blobs.get, iter(lambda: {HELLO!r}, None)))"
+    assert driver.failure("do", code=forever).code == "TRAP"
 
 
 @pytest.mark.parametrize(
