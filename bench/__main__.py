@@ -9,7 +9,12 @@ from bench.figures import show
 from bench.load import require_wrk
 from tests.harness import Cluster
 
-BENCHMARKS = {"counter": counter.run, "search": search.run, "streams": streams.run, "chains": chains.run}
+BENCHMARKS = {
+    "counter": counter.run,
+    "search": search.run,
+    "streams": streams.run,
+    "chains": chains.run,
+}
 
 
 def main(names):

@@ -38,7 +38,9 @@ def _receiving(sender, receiver):
     rates = alternate(ROUNDS, {"plain": lambda: load("add")[1], "heard": heard_rate})
     yield Figure("Plain writes", rates["plain"], "/s")
     yield Figure("Events sent and received", rates["heard"], "/s")
-    yield Figure("Received ÷ plain writes", ratios(rates["heard"], rates["plain"]), "×", at_least=0.5)
+    yield Figure(
+        "Received ÷ plain writes", ratios(rates["heard"], rates["plain"]), "×", at_least=0.5
+    )
 
 
 def _awaiting(sender, receiver):

@@ -23,7 +23,7 @@ class Group:
         nodes: list[str],
         here: str | None,
         settings: "Settings",
-        window: int = 2,
+        window: int = 1,
     ) -> None:
         self.id = id
         self.nodes = sorted(nodes, key=lambda node: node != here)  # the nearest first

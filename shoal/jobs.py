@@ -60,7 +60,9 @@ class Job(Struct, array_like=True):
     ticket: Ticket | None = None  # of the first call; the others take the next numbers
     resent: bool = False  # an earlier attempt may have run, or still may
     deadline: float = 0  # by the clock of the replica that gets it
-    answer_bytes: int = 0  # so far, as the replica counts them
+    # The replica's notes on it.
+    answer_bytes: int = 0
+    waits: bool = False  # for another app, a lock, or entries that have yet to come
 
     def make_room(self, size: int, limit: int) -> Failure | None:
         """Count one more answer, unless the job's answers would then be too large."""

@@ -1,8 +1,8 @@
 """Ways for tasks on one event loop to wait for each other."""
 
 import asyncio
-import contextlib
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -15,29 +15,38 @@ class Signal:
     """Wakes whoever is waiting when it fires."""
 
     def __init__(self) -> None:
-        self._event = asyncio.Event()
-        self._firings = 0
+        self._waiting: dict[asyncio.Future[bool], None] = {}
 
     def fire(self) -> None:
-        self._firings += 1
-        self._event.set()
-        self._event.clear()
+        if self._waiting:
+            waiting, self._waiting = self._waiting, {}
+            for woken in waiting:
+                _wake(woken, True)
 
-    async def wait(self, timeout_s: float | None = None) -> None:
-        if timeout_s is None:
-            await self._event.wait()
-        else:
-            firings = self._firings
-            await self.until(lambda: self._firings != firings, timeout_s)
+    async def wait(self, timeout_s: float | None = None) -> bool:
+        """Whether it fired in time."""
+        loop = asyncio.get_running_loop()
+        self._waiting[woken := loop.create_future()] = None
+        timer = None if timeout_s is None else loop.call_later(timeout_s, _wake, woken, False)
+        try:
+            return bool(await woken)
+        finally:
+            self._waiting.pop(woken, None)
+            if timer:
+                timer.cancel()
 
     async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
         """Whether `condition` held in time. It is tested now, and at each firing."""
-        if not condition():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
-                    while not condition():
-                        await self._event.wait()
-        return bool(condition())
+        end = None if timeout_s is None else time.monotonic() + timeout_s
+        while not condition():
+            if not await self.wait(end and end - time.monotonic()):
+                return bool(condition())
+        return True
+
+
+def _wake(woken: asyncio.Future[bool], fired: bool) -> None:
+    if not woken.done():
+        woken.set_result(fired)
 
 
 class Tasks:

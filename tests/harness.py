@@ -86,8 +86,8 @@ class Cluster:
         self.http.close()
 
     def launch(self):
-        assert os.environ.get("SHOAL_TEST_ONLINE") or is_offline(), "use `make test`"
         """Start it, and don't wait."""
+        assert os.environ.get("SHOAL_TEST_ONLINE") or is_offline(), "use `make test`"
         (self.data / "credentials.json").unlink(missing_ok=True)
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(

@@ -14,7 +14,7 @@ from shoal.directory import DIRECTORY
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
 from shoal.group import Group
-from shoal.network import Network
+from shoal.network import Network, Unreachable
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -49,13 +49,16 @@ class Directory:
         self.index = max(self.index, index)
         return result
 
-    async def changed(self, index: int, wait_s: float) -> bool:
-        """Whether the directory gets past `index` within about `wait_s`."""
+    async def changed(self, index: int, wait_s: float) -> None:
+        """Return as soon as the directory is past `index`, and at the latest after `wait_s`."""
         await asyncio.sleep(0.02)  # so that a burst of changes is one
-        with contextlib.suppress(ShoalError):
-            await self.group.run("stale", "nothing", min_index=index + 1, wait_s=wait_s)
-            return True
-        return False
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                for node in self.group.nodes:
+                    with contextlib.suppress(Unreachable):
+                        await self.group.ask(node, "passes", index)
+                        return
+                await asyncio.sleep(wait_s)
 
     async def all_apps(
         self, kind: Literal["strong", "stale"] = "strong", wait_s: float | None = None

@@ -16,6 +16,7 @@ FIXED = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
     "RAY_task_events_report_interval_ms": "0",
     # Ray would kill replicas for memory that other programs on the machine use.
     "RAY_memory_monitor_refresh_ms": "0",
@@ -24,6 +25,7 @@ FIXED = {
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",  # it would open a proxy on port 8000
     "RAY_SERVE_COLLECT_AUTOSCALING_METRICS_ON_HANDLE": "0",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",
     "RAY_ROTATION_MAX_BYTES": str(16 * 1024 * 1024),
     "RAY_ROTATION_BACKUP_COUNT": "2",
     "OPENBLAS_NUM_THREADS": "1",

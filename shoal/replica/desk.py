@@ -14,9 +14,11 @@ from shoal.waiting import Signal, Tasks
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-# A slow job keeps the replies that came with it waiting no longer than this.
-LINGER_S = 0.05
-POLL_S = 0.25
+# A sender's next jobs wait for its last exchange, so a slow job holds that up only briefly, and
+# one that is known to wait for something else more briefly still.
+LINGER_S = 0.04
+BRIEF_S = 0.005
+POLL_S = 0.4
 FORGET_S = 30
 
 
@@ -46,7 +48,8 @@ class Desk:
         if jobs := unpack_jobs(payload):
             for number, job in jobs.items():
                 self._tasks.start(self._work(tray, jobs, number, job))
-            await tray.filled.until(lambda: not jobs, LINGER_S)
+            if not await tray.filled.until(lambda: not jobs, BRIEF_S):
+                await tray.filled.until(lambda: all(job.waits for job in jobs.values()), LINGER_S)
         else:
             await tray.filled.until(lambda: tray.replies, POLL_S)
         replies, tray.replies = tray.replies, []

@@ -1,6 +1,7 @@
 """Joins the consensus state machine to a store, a clock and the other replicas."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections import defaultdict, deque
@@ -18,12 +19,18 @@ if TYPE_CHECKING:
     from shoal.settings import Settings
 
 TICK_S = 0.05
-# A caller's next entry usually comes within this, and carries the commit index for free.
-ANNOUNCE_S = 0.004
+# The next entry carries the commit index for free, so a message for that alone is put off. It is
+# put off less for a follower at which a view or a stream has lately waited for news.
+ANNOUNCE_S = 0.03
+EAGER_ANNOUNCE_S = 0.001
+EAGER_S = 3
 # A long backlog is applied in slices, with heartbeats between them.
 SLICE_S = 0.05
 
-unpack_messages = msgpack.Decoder(list[Message]).decode
+unpack_messages = msgpack.Decoder(
+    tuple[list[Message], bool]
+).decode  # and whether its sender is eager
+NOTHING = pack(([], False))
 
 
 class SnapshotArrived(Exception):
@@ -56,24 +63,31 @@ class Log:
         )
         self._size = sum(self._sizes)  # of the applied entries that the log still holds
         self._closed = self._flush_due = self._announce_due = False
-        self._tasks = Tasks(stop)
-        self._tasks.start(self._keep_time())
+        self._eager_until = self._others_eager_until = 0.0
+        self.tasks = Tasks(stop)
+        self.tasks.start(self._keep_time())
 
     def close(self) -> None:
         self._closed = True
-        self._tasks.cancel()
+        self.tasks.cancel()
         self._end_reign()
         self.progress.fire()
 
     def receive(self, payload: bytes, *, reply: bool) -> bytes:
         """Take one replica's messages. With `reply`, what is for it is returned, and not sent."""
-        messages = unpack_messages(payload)
+        messages, eager = unpack_messages(payload)
         if self._closed or not messages:
-            return pack([])
-        self.raft.tick(time.monotonic())
+            return NOTHING
+        self.raft.tick(now := time.monotonic())
+        if eager:
+            self._others_eager_until = now + EAGER_S
         for message in messages:
             self.raft.step(message)
-        return pack(self._flush(messages[0].sender if reply else None))
+        held = self._flush(messages[0].sender if reply else None)
+        return pack((held, now < self._eager_until))
+
+    def want_news(self) -> None:
+        self._eager_until = time.monotonic() + EAGER_S
 
     def flush_soon(self) -> None:
         if not self._flush_due:
@@ -121,9 +135,10 @@ class Log:
             self._end_reign()
         if leads and not self.reign:
             self.reign = Reign(self)
-        if self.raft.unannounced and not self._announce_due:
+        settled = self.raft.commit == self.raft.last_index  # or an entry on its way will do it
+        if settled and not self._announce_due and self.raft.unannounced:
             self._announce_due = True
-            self._tasks.start(self._announce())
+            self.tasks.start(self._announce())
         self.progress.fire()
 
     def _end_reign(self) -> None:
@@ -136,7 +151,7 @@ class Log:
         for message in messages:
             by_node[message.to].append(message)
         for node, batch in by_node.items():
-            self._send(node, pack(batch)).add_done_callback(self._on_reply)
+            self._send(node, pack((batch, False))).add_done_callback(self._on_reply)
 
     def _on_reply(self, reply: asyncio.Future[bytes]) -> None:
         # The protocol allows for lost messages.
@@ -151,12 +166,12 @@ class Log:
             await asyncio.sleep(TICK_S)
 
     async def _announce(self) -> None:
-        await asyncio.sleep(ANNOUNCE_S)
+        commit, eager = self.raft.commit, time.monotonic() < self._others_eager_until
+        await asyncio.sleep(EAGER_ANNOUNCE_S if eager else ANNOUNCE_S)
         self._announce_due = False
-        # An entry that is on its way will be followed by another announcement anyway.
-        if self.raft.commit == self.raft.last_index:
+        if commit == self.raft.last_index:
             self.raft.announce()
-            self._flush()
+        self._flush()
 
     def _compact(self) -> None:
         entries, size = self._settings.log_entries, self._settings.log_bytes
@@ -177,7 +192,7 @@ class Log:
         if ready.drop_snapshot:
             snapshots.drop(self._store.folder)
         if ready.wants_snapshot:
-            self._tasks.start(self._make_snapshot())
+            self.tasks.start(self._make_snapshot())
 
     async def _make_snapshot(self) -> None:
         index, size = await asyncio.to_thread(snapshots.make, self._store.folder)
@@ -194,6 +209,7 @@ class Reign:
         self.first_index = log.raft.last_index  # the entry that opened the term
         self.over = False
         self._log = log
+        self._rounds: dict[int, Signal] = {}
 
     @property
     def applied(self) -> int:
@@ -213,12 +229,25 @@ class Reign:
 
     async def confirm(self) -> None:
         """Wait until the applied state holds all that any leader committed before now."""
-        await self._until(lambda: True)
+        if self.over:
+            raise Elsewhere(ran=True)
         raft = self._log.raft
         number = raft.read()
         self._log.flush_soon()
-        await self._until(lambda: raft.confirmed >= number)
-        await self.reach(raft.commit)
+        if number not in self._rounds:  # only one task waits for each round
+            self._rounds[number] = Signal()
+            self._log.tasks.start(self._see_through(number))
+        await self._rounds[number].wait()
+        if self.over:
+            raise Elsewhere(ran=True)
+
+    async def _see_through(self, number: int) -> None:
+        try:
+            with contextlib.suppress(Elsewhere):
+                await self._until(lambda: self._log.raft.confirmed >= number)
+                await self.reach(self._log.raft.commit)
+        finally:
+            self._rounds.pop(number).fire()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not (self.over or condition()):

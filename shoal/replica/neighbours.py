@@ -129,10 +129,10 @@ class Neighbours:
     async def _follow(self) -> None:
         seen = self._directory.index
         while True:
-            if await self._directory.changed(seen, POLL_S):
-                with contextlib.suppress(ShoalError):
-                    await self._look_up(list(self._known), POLL_S)
-                    seen = self._directory.index
+            await self._directory.changed(seen, POLL_S)
+            with contextlib.suppress(ShoalError):
+                await self._look_up(list(self._known), POLL_S)
+                seen = self._directory.index
 
 
 def no_app(name: str) -> ShoalError:

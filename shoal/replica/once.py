@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from shoal.errors import Failure, ShoalError
@@ -15,11 +15,13 @@ MISMATCH = Failure(
     "this idempotency key was used for another method or other arguments: use a new key",
 )
 
+SENDERS = 4096
+
 Name = tuple[str, int] | tuple[str, str]  # sender and number, or owner and key
 Begun = Answer | asyncio.Future[Any]  # the future gives an Answer, or None if the reign ended
 
 
-async def finish(begun: Begun) -> Answer:
+async def finish(begun: Answer | Awaitable[Any]) -> Answer:
     answer = begun if isinstance(begun, Answer) else await begun
     if answer is None:
         raise Elsewhere(ran=True)
@@ -32,17 +34,35 @@ class Once:
     def __init__(self, reader: Reader, start: Callable[[Turn], Begun]) -> None:
         self._reader, self._start = reader, start
         self._flying: dict[Name, tuple[str, asyncio.Future[Any]]] = {}
+        self._unused_from: dict[str, int] = {}  # by sender
 
     def begin(self, turns: list[Turn]) -> list[Begun]:
         """Queue some calls of one job, in order."""
         tickets = [turn.ticket for turn in turns if turn.ticket]
-        floor, kept = self._reader.tickets(tickets[0].sender, tickets[0].number, tickets[-1].number)
-        if tickets[0].number < floor:
-            raise timeout("its sender has given up on this call")
+        kept = self._kept(tickets[0].sender, tickets[0].number, tickets[-1].number)
         return [
             kept.get(ticket.number) or self._begin(turn, (ticket.sender, ticket.number))
             for turn, ticket in zip(turns, tickets, strict=True)
         ]
+
+    def _kept(self, sender: str, first: int, last: int) -> dict[int, Answer]:
+        """Senders count upwards, so nearly every ticket is known to be new without a look."""
+        if sender not in self._unused_from:
+            # The store knows all that this does, once no call is in flight.
+            if len(self._unused_from) >= SENDERS and not self._flying:
+                self._unused_from.clear()
+            if len(self._unused_from) >= SENDERS:
+                return self._look_up(sender, first, last)
+            self._unused_from[sender] = self._reader.first_unused_ticket(sender)
+        unused_from = self._unused_from[sender]
+        self._unused_from[sender] = max(unused_from, last + 1)
+        return {} if first >= unused_from else self._look_up(sender, first, last)
+
+    def _look_up(self, sender: str, first: int, last: int) -> dict[int, Answer]:
+        floor, kept = self._reader.tickets(sender, first, last)
+        if first < floor:
+            raise timeout("its sender has given up on this call")
+        return kept
 
     def _begin(self, turn: Turn, ticket: Name) -> Begun:
         job, call = turn.job, turn.call

@@ -58,6 +58,7 @@ class Replay:
     async def answer(self, outcome: Outcome) -> None:
         """Record a step for each thing that an attempt asked. A ShoalError ends the run."""
         self._check_limits(outcome.asks)
+        self._turn.job.waits = True
         plans = [await self._plan(ask) for ask in outcome.asks]
         writes = any(wrote for _, _, wrote in plans)
         if writes and outcome.strayed:

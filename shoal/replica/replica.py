@@ -20,7 +20,7 @@ from shoal.presence import Announcement, Presence
 from shoal.receipts import Signer
 from shoal.replica.applog import AppLog, Line
 from shoal.replica.desk import Desk
-from shoal.replica.log import Log, SnapshotArrived
+from shoal.replica.log import NOTHING, Log, SnapshotArrived
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.service import Service
 from shoal.replica.turns import Home
@@ -70,8 +70,16 @@ class Replica:
         service = await self._when(lambda s: s.leads and s.log.raft.term > after_term)
         return service.log.raft.term if service else None
 
+    async def passes(self, index: int) -> None:
+        """Return when an entry after `index` has been applied, or after a while."""
+        if self._service:
+            self._service.log.want_news()
+        await self._when(lambda service: service.log.applied > index)
+
     async def events(self, after: int) -> bytes | None:
         """The next page of events, which is empty if none came. None if another should be asked."""
+        if self._service:
+            self._service.log.want_news()
         if service := await self._when(lambda s: s.reader.newest_event() > after):
             with service.reader.frozen() as state:
                 return pack(state.events(after))
@@ -109,7 +117,7 @@ class Replica:
     # For the other replicas
 
     async def deliver(self, messages: bytes) -> bytes:
-        return self._service.log.receive(messages, reply=True) if self._service else pack([])
+        return self._service.log.receive(messages, reply=True) if self._service else NOTHING
 
     # For the coordinator
 

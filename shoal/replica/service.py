@@ -63,19 +63,22 @@ class Service:
 
     async def answer(self, job: Job) -> bytes:
         if job.kind == "stale":
-            await self._catch_up(job.min_index)
+            await self._catch_up(job)
         else:
             self._leader()
         methods = {} if job.source == "shoal" else await self.views.methods()
         turns = [admit(self._home, job, position, methods) for position in range(len(job.calls))]
         if job.kind == "mail":
             return pack(await self._take_mail(job, turns))
+        if job.kind != "batch":
+            (turn,) = turns
+            if isinstance(turn, Turn) and turn.is_view:  # alone, it needs no task of its own
+                return self._signer.one(job, await finish(self._view(turn)))
+            return self._signer.one(job, await finish(self._begin(turns)[0]))
         answers: list[Answer] = []
         for stretch in _stretches(turns) if job.ordered else [turns]:
             answers += [await finish(begun) for begun in self._begin(stretch, bool(answers))]
-        if job.kind == "batch":
-            return self._signer.batch(job, answers)
-        return self._signer.one(job, answers[0])
+        return self._signer.batch(job, answers)
 
     def _begin(self, turns: list[Turn | Answer], under_way: bool = False) -> list[Begun]:
         """Start some calls of one job together."""
@@ -126,13 +129,15 @@ class Service:
             raise Elsewhere(ran=ran)
         return self._leading
 
-    async def _catch_up(self, index: int) -> None:
-        log, wait_s = self.log, self._home.settings.catch_up_seconds
+    async def _catch_up(self, job: Job) -> None:
+        log, index, wait_s = self.log, job.min_index, self._home.settings.catch_up_seconds
         if log.raft.role == "learner":  # it may be empty, and far from caught up
             raise Elsewhere(ran=False)
-        if log.applied < index and not await log.progress.until(
-            lambda: log.applied >= index, wait_s
-        ):
+        if log.applied >= index:
+            return
+        job.waits = True
+        log.want_news()
+        if not await log.progress.until(lambda: log.applied >= index, wait_s):
             raise ShoalError(
                 "NOT_CAUGHT_UP",
                 f"this replica is at index {log.applied}, and did not reach {index} "
@@ -143,7 +148,7 @@ class Service:
         try:
             if turn.job.kind != "stale":
                 await self._leader().confirm()
-                await self._catch_up(turn.job.min_index)
+                await self._catch_up(turn.job)
             if not turn.run.method.startswith("__"):
                 return await self.views.run(turn)
             return Answer(self.log.applied, values.encode(await self._reserved(turn)))
@@ -165,6 +170,7 @@ class Service:
                     parked.describe(self._home, *row) for row in self.reader.outbox.parked(**args)
                 ]
             case "__lock":
+                turn.job.waits = True
                 return await self._leader().locks.acquire(**args, deadline=turn.job.deadline)
             case "__unlock":
                 return self._leader().locks.release(**args)

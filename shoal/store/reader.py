@@ -116,6 +116,11 @@ class Reader:
         row = self._db.execute(query, (caller, key, oldest)).fetchone()
         return (row[0], unpack_answer(row[1])) if row else None
 
+    def first_unused_ticket(self, sender: str) -> int:
+        """A sender's last ticket is never below its floor, so it is always kept."""
+        query = "SELECT max(number) + 1 FROM tickets WHERE sender = ?"
+        return self._db.execute(query, (sender,)).fetchone()[0] or 0
+
     def tickets(self, sender: str, first: int, last: int) -> tuple[int, dict[int, Answer]]:
         """A sender's floor, and the answers that are kept for some of its numbers."""
         rows = self._db.execute(
