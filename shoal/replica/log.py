@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import random
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from msgspec import msgpack
-
 from shoal.consensus import Message, Raft, Ready, Snapshot, Timing
 from shoal.jobs import Elsewhere, pack
+from shoal.replica.post import EAGER_S, Post, unpack_parcel
 from shoal.store import Store, snapshots
 from shoal.waiting import Signal, Tasks
 
@@ -23,14 +22,8 @@ TICK_S = 0.05
 # put off less for a follower at which a view or a stream has lately waited for news.
 ANNOUNCE_S = 0.03
 EAGER_ANNOUNCE_S = 0.001
-EAGER_S = 3
 # A long backlog is applied in slices, with heartbeats between them.
 SLICE_S = 0.05
-
-unpack_messages = msgpack.Decoder(
-    tuple[list[Message], bool]
-).decode  # and whether its sender is eager
-NOTHING = pack(([], False))
 
 
 class SnapshotArrived(Exception):
@@ -57,13 +50,14 @@ class Log:
         self.applied = durable.applied
         self.reign: Reign | None = None
         self.progress = progress
-        self._store, self._settings, self._send, self._stop = store, settings, send, stop
+        self._store, self._settings, self._stop = store, settings, stop
         self._sizes = deque(
             len(e.data) for e in durable.entries[: self.applied - durable.base_index]
         )
         self._size = sum(self._sizes)  # of the applied entries that the log still holds
         self._closed = self._flush_due = self._announce_due = False
-        self._eager_until = self._others_eager_until = 0.0
+        self._eager_until = 0.0
+        self._post = Post(send, self._receive)
         self.tasks = Tasks(stop)
         self.tasks.start(self._keep_time())
 
@@ -73,18 +67,19 @@ class Log:
         self._end_reign()
         self.progress.fire()
 
-    def receive(self, payload: bytes, *, reply: bool) -> bytes:
-        """Take one replica's messages. With `reply`, what is for it is returned, and not sent."""
-        messages, eager = unpack_messages(payload)
-        if self._closed or not messages:
-            return NOTHING
-        self.raft.tick(now := time.monotonic())
-        if eager:
-            self._others_eager_until = now + EAGER_S
+    def deliver(self, parcel: bytes) -> bytes:
+        """Take another replica's messages. What is for it in turn is returned, and not sent."""
+        messages, _ = unpack_parcel(parcel)
+        replies = self._receive(messages, held_for=messages[0].sender)
+        return pack((replies, time.monotonic() < self._eager_until))
+
+    def _receive(self, messages: list[Message], held_for: str | None = None) -> list[Message]:
+        if self._closed:
+            return []
+        self.raft.tick(time.monotonic())
         for message in messages:
             self.raft.step(message)
-        held = self._flush(messages[0].sender if reply else None)
-        return pack((held, now < self._eager_until))
+        return self._flush(held_for)
 
     def want_news(self) -> None:
         self._eager_until = time.monotonic() + EAGER_S
@@ -100,11 +95,12 @@ class Log:
         until = time.monotonic() + SLICE_S
         try:
             while not self._closed and (ready := self.raft.ready()):
-                self._post(ready.early)
+                if ready.early:
+                    self._post.send_appends(ready.early, self.raft.members)
                 self._keep(ready)
                 self.raft.persisted()
                 held += [message for message in ready.messages if message.to == held_for]
-                self._post([message for message in ready.messages if message.to != held_for])
+                self._post.send([message for message in ready.messages if message.to != held_for])
                 self._serve_snapshot(ready)
                 if time.monotonic() > until:
                     self.flush_soon()
@@ -146,18 +142,6 @@ class Log:
             self.reign.over = True
             self.reign = None
 
-    def _post(self, messages: Sequence[Message]) -> None:
-        by_node = defaultdict(list)
-        for message in messages:
-            by_node[message.to].append(message)
-        for node, batch in by_node.items():
-            self._send(node, pack((batch, False))).add_done_callback(self._on_reply)
-
-    def _on_reply(self, reply: asyncio.Future[bytes]) -> None:
-        # The protocol allows for lost messages.
-        if not reply.cancelled() and not reply.exception():
-            self.receive(reply.result(), reply=False)
-
     async def _keep_time(self) -> None:
         while True:
             self.raft.tick(time.monotonic())
@@ -166,7 +150,7 @@ class Log:
             await asyncio.sleep(TICK_S)
 
     async def _announce(self) -> None:
-        commit, eager = self.raft.commit, time.monotonic() < self._others_eager_until
+        commit, eager = self.raft.commit, self._post.anyone_eager
         await asyncio.sleep(EAGER_ANNOUNCE_S if eager else ANNOUNCE_S)
         self._announce_due = False
         if commit == self.raft.last_index:
@@ -188,7 +172,7 @@ class Log:
     def _serve_snapshot(self, ready: Ready) -> None:
         for chunk in ready.send_chunks:
             chunk.data = snapshots.read(self._store.folder, chunk.offset, chunk.length)
-        self._post(ready.send_chunks)
+        self._post.send(ready.send_chunks)
         if ready.drop_snapshot:
             snapshots.drop(self._store.folder)
         if ready.wants_snapshot:

@@ -20,8 +20,9 @@ from shoal.presence import Announcement, Presence
 from shoal.receipts import Signer
 from shoal.replica.applog import AppLog, Line
 from shoal.replica.desk import Desk
-from shoal.replica.log import NOTHING, Log, SnapshotArrived
+from shoal.replica.log import Log, SnapshotArrived
 from shoal.replica.neighbours import Neighbours
+from shoal.replica.post import NOTHING
 from shoal.replica.service import Service
 from shoal.replica.turns import Home
 from shoal.store import Store, is_damage, set_aside
@@ -117,7 +118,7 @@ class Replica:
     # For the other replicas
 
     async def deliver(self, messages: bytes) -> bytes:
-        return self._service.log.receive(messages, reply=True) if self._service else NOTHING
+        return self._service.log.deliver(messages) if self._service else NOTHING
 
     # For the coordinator
 
