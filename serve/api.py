@@ -1,12 +1,16 @@
 """The route table."""
 
+from collections.abc import Sequence
+
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
 from shoal.errors import ShoalError
 from shoal.serve import (
     account,
     apps,
+    attestation,
     calls,
     connections,
     deploys,
@@ -15,6 +19,7 @@ from shoal.serve import (
     parked,
     presence,
     routes,
+    sealed,
 )
 from shoal.serve.routing import error_response
 
@@ -33,10 +38,12 @@ ROUTERS = [
     deploys.router,
     account.router,
     ops.router,
+    attestation.router,
+    sealed.router,
 ]
 
 
-def build() -> FastAPI:
+def build(cors_origins: Sequence[str] = ()) -> FastAPI:
     api = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
@@ -51,6 +58,15 @@ def build() -> FastAPI:
 
     for router in ROUTERS:
         api.router.routes += router.routes
+    if cors_origins:
+        # A key travels in a header, so a browser has no reason to send its cookies.
+        api.add_middleware(
+            CORSMiddleware,
+            allow_origins=cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
     return api
 
 

@@ -69,15 +69,6 @@ async def storage(visit: Visit) -> Response:
     return json_response(sizes)
 
 
-@router.get("/apps/{app}/attestation")
-async def attestation(visit: Visit) -> Response:
-    nonce = visit.query_params.get("nonce", "")
-    if len(nonce) > 256:
-        raise ShoalError("BAD_REQUEST", "a nonce may have 256 characters at most")
-    signed = await visit.line.group.survey("attest", nonce, timeout_s=2)
-    return json_response({"replicas": [signed[node] for node in sorted(signed)]})
-
-
 @owners.patch("/apps/{app}")
 async def configure(visit: Visit) -> Response:
     wanted = await visit.parse(Configure, visit.settings.max_metadata_bytes)

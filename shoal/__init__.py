@@ -3,10 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["AppError", "AsyncClient", "Client", "EventGap", "ShoalError", "connect"]
+__all__ = [
+    "AppError",
+    "AsyncClient",
+    "Client",
+    "EventGap",
+    "ShoalError",
+    "connect",
+    "verify_app_cluster",
+    "verify_receipt",
+]
 
 if TYPE_CHECKING:
-    from shoal.client import AppError, AsyncClient, Client, EventGap, ShoalError, connect
+    from shoal.client import (
+        AppError,
+        AsyncClient,
+        Client,
+        EventGap,
+        ShoalError,
+        connect,
+        verify_app_cluster,
+        verify_receipt,
+    )
 else:
     # Every replica imports this package, and none of them needs the client.
     def __getattr__(name: str) -> object:

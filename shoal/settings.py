@@ -6,6 +6,8 @@ from typing import cast
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from shoal.trust.origins import Origins
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -59,6 +61,7 @@ class Settings(BaseSettings):
     # The gateway. Each stream holds a socket and a send buffer.
     max_event_streams: PositiveInt = 4096
     gate_grace_seconds: PositiveFloat = 300
+    cors_origins: Origins = []
     deploy_seconds: PositiveFloat = 30
     max_metadata_bytes: PositiveInt = 16 * KIB
     max_apps: PositiveInt = 64  # each replica is a process of about 100 MiB

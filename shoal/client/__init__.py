@@ -1,12 +1,13 @@
 """The Python client. Its logic is async, and `Client` runs that on a thread of its own."""
 
 from shoal.client.app import AsyncApp
-from shoal.client.blocking import App, Client, Stream, connect
+from shoal.client.blocking import App, Client, Stream, connect, verify_app_cluster
 from shoal.client.cluster import AsyncClient
 from shoal.client.streams import AsyncStream, EventGap
 from shoal.client.wire import Answer, Event, Present
 from shoal.errors import ShoalError
 from shoal.sdk import AppError
+from shoal.trust.checks import verify_receipt
 
 __all__ = [
     "Answer",
@@ -22,4 +23,6 @@ __all__ = [
     "ShoalError",
     "Stream",
     "connect",
+    "verify_app_cluster",
+    "verify_receipt",
 ]

@@ -6,15 +6,17 @@ So threads share batches, and it also works where an event loop is running alrea
 import asyncio
 import functools
 import os
+import ssl
 import threading
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from shoal.client.app import AsyncApp, Consistency
 from shoal.client.cluster import ATTEMPT_SECONDS, RETRY_SECONDS, AsyncClient
 from shoal.client.credentials import StrPath
 from shoal.client.streams import AsyncStream
 from shoal.client.wire import Event, Present
+from shoal.trust.forms import ReplicaClaim
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -136,6 +138,10 @@ class Client(_Twin[AsyncClient]):
     With neither, it is found through SHOAL_URL, or SHOAL_DATA, or the nearest `.shoal` folder.
     No attempt at a request starts more than `retry_seconds` after the first, and a node that is
     silent for `attempt_seconds` is left for the next one.
+
+    `sealed` encrypts each request to a node's attested key, and `verify` checks each receipt. Both
+    need the cluster's `root` key, which is also found in SHOAL_ROOT_KEY or the data folder.
+    `ca` is a file of further certificates to trust for TLS, or a whole TLS context.
     """
 
     def __init__(
@@ -147,6 +153,10 @@ class Client(_Twin[AsyncClient]):
         data: StrPath | None = None,
         retry_seconds: float = RETRY_SECONDS,
         attempt_seconds: float = ATTEMPT_SECONDS,
+        sealed: bool = False,
+        verify: bool = False,
+        root: str | None = None,
+        ca: StrPath | ssl.SSLContext | None = None,
     ) -> None:
         self._twin = AsyncClient(
             url,
@@ -155,6 +165,10 @@ class Client(_Twin[AsyncClient]):
             data=data,
             retry_seconds=retry_seconds,
             attempt_seconds=attempt_seconds,
+            sealed=sealed,
+            verify=verify,
+            root=root,
+            ca=ca,
         )
         self.url = self._twin.url
 
@@ -172,6 +186,7 @@ class Client(_Twin[AsyncClient]):
 
     close = _blocking(AsyncClient.close)
     apps = _blocking(AsyncClient.apps)
+    verify_app = _blocking(AsyncClient.verify_app)
     deploy = _blocking(AsyncClient.deploy)
     allow_fetch = _blocking(AsyncClient.allow_fetch)
     graph = _blocking(AsyncClient.graph)
@@ -184,3 +199,22 @@ class Client(_Twin[AsyncClient]):
 
 
 connect = Client
+
+
+@overload
+def verify_app_cluster(
+    client: Client, app: str | App, root: str | None = None
+) -> list[ReplicaClaim]: ...
+@overload
+def verify_app_cluster(
+    client: AsyncClient, app: str | AsyncApp, root: str | None = None
+) -> Coroutine[Any, Any, list[ReplicaClaim]]: ...
+def verify_app_cluster(
+    client: Client | AsyncClient, app: str | App | AsyncApp, root: str | None = None
+) -> object:
+    """What each replica of an app attests. With an `AsyncClient`, await it.
+
+    Raises UNTRUSTED unless every replica answers under the root key, and holds the app's bundle.
+    From then on, the client checks the receipt of each answer from that app.
+    """
+    return client.verify_app(app if isinstance(app, str) else app.name, root)

@@ -1,6 +1,7 @@
 """A cluster, as the async client reaches it."""
 
 import asyncio
+import ssl
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -9,10 +10,13 @@ from urllib.parse import quote
 from shoal.client import credentials
 from shoal.client.app import AsyncApp
 from shoal.client.credentials import StrPath
-from shoal.client.nodes import Request
+from shoal.client.nodes import Request, Security
 from shoal.client.session import Sessions
+from shoal.client.verifying import Trust
 from shoal.client.wire import Json
 from shoal.names import app_name
+from shoal.trust.checks import root_key
+from shoal.trust.forms import ReplicaClaim
 
 RETRY_SECONDS = 30.0
 # A node that is running answers within five seconds.
@@ -32,10 +36,17 @@ class AsyncClient:
         data: StrPath | None = None,
         retry_seconds: float = RETRY_SECONDS,
         attempt_seconds: float = ATTEMPT_SECONDS,
+        sealed: bool = False,
+        verify: bool = False,
+        root: str | None = None,
+        ca: StrPath | ssl.SSLContext | None = None,
     ) -> None:
-        found = credentials.find(url, key, ops_key, data)
-        self.url = found.url
-        self._sessions = Sessions(found, retry_seconds, attempt_seconds)
+        tls, ca_file = (ca, None) if isinstance(ca, ssl.SSLContext) else (None, ca)
+        found = credentials.find(url, key, ops_key, data, root, ca_file)
+        self.url, self._root = found.url, found.root_key
+        security = Security(root_key(self._root) if sealed else None, tls)
+        trust = Trust(root_key(self._root) if verify else None)
+        self._sessions = Sessions(found, retry_seconds, attempt_seconds, security, trust)
 
     async def __aenter__(self) -> Self:
         return self
@@ -53,6 +64,11 @@ class AsyncClient:
     async def apps(self) -> list[Json]:
         """The record of each app that this account reaches."""
         return list((await self._sessions.current().get("/apps"))["apps"])
+
+    async def verify_app(self, app: str, root: str | None = None) -> list[ReplicaClaim]:
+        """What `verify_app_cluster` does."""
+        retries = self._sessions.current().retries
+        return await retries.verify_cluster(app_name(app), root_key(root or self._root))
 
     async def deploy(
         self,

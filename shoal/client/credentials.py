@@ -8,6 +8,7 @@ import httpx
 import msgspec
 
 from shoal.errors import ShoalError
+from shoal.trust.tls import read_certificates
 
 FILE = "credentials.json"
 FOLDER = ".shoal"
@@ -20,10 +21,17 @@ class Credentials(msgspec.Struct, rename="camel"):
     nodes: list[str] = []  # empty if only the cluster can say
     key: str | None = None
     ops_key: str | None = None
+    root_key: str | None = None
+    certificate: str | None = None  # in PEM: the cluster's own, to trust beside the usual ones
 
 
 def find(
-    url: str | None, key: str | None, ops_key: str | None, data: StrPath | None
+    url: str | None,
+    key: str | None,
+    ops_key: str | None,
+    data: StrPath | None,
+    root: str | None = None,
+    ca_file: StrPath | None = None,
 ) -> Credentials:
     """Arguments come before the environment, and the environment before a data folder."""
     named_url = os.environ.get("SHOAL_URL")
@@ -34,11 +42,15 @@ def find(
     if not named_url or named_url.rstrip("/") == found.url.rstrip("/"):
         key = key or os.environ.get("SHOAL_KEY")
         ops_key = ops_key or os.environ.get("SHOAL_OPS_KEY")
+        root = root or os.environ.get("SHOAL_ROOT_KEY")
+        ca_file = ca_file or os.environ.get("SHOAL_CA_FILE")
     return Credentials(
         _checked_url(found.url),
         [_checked_url(node) for node in found.nodes],
         _checked_key(key or found.key),
         _checked_key(ops_key or found.ops_key),
+        root or found.root_key,
+        read_certificates(Path(ca_file)) if ca_file else found.certificate,
     )
 
 

@@ -2,18 +2,21 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import ssl
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
 from shoal import values
 from shoal.client.credentials import Credentials
-from shoal.client.wire import failure_in
+from shoal.client.wire import Unsealed, failure_in
 from shoal.errors import Failure, ShoalError
+from shoal.trust.tls import is_loopback, trusting
+
+if TYPE_CHECKING:
+    from shoal.client.sealed import Channel
 
 REQUESTS_AT_ONCE = 32
 CONNECT_S = 3
@@ -42,8 +45,14 @@ class Miss(Exception):
     retry_after_s: float = 0
 
 
+@dataclass(frozen=True)
+class Security:
+    sealed_for: bytes | None = None  # the root key, if requests are to be sealed
+    tls: ssl.SSLContext | None = None
+
+
 class Nodes:
-    def __init__(self, credentials: Credentials, attempt_s: float) -> None:
+    def __init__(self, credentials: Credentials, attempt_s: float, security: Security) -> None:
         self.urls = list(dict.fromkeys([credentials.url, *credentials.nodes]))
         self._current = credentials.url
         self._credentials, self._attempt_s = credentials, attempt_s
@@ -55,9 +64,14 @@ class Nodes:
         self.closed = False
         # Loading the authorities is slow. A context without them trusts nobody.
         secure = any(httpx.URL(url).scheme == "https" for url in self.urls)
-        self._tls = (
-            httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
+        self._tls = security.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if secure and not security.tls:
+            self._tls = trusting(httpx.create_ssl_context(), credentials.certificate)
+        self._channel: Channel | None = None
+        if security.sealed_for:
+            from shoal.client import sealed  # its ciphers are slow to load
+
+            self._channel = sealed.Channel(security.sealed_for)
 
     async def close(self) -> None:
         self.closed = True
@@ -104,7 +118,7 @@ class Nodes:
     def _new_pool(self) -> httpx.AsyncClient:
         pool = httpx.AsyncClient(
             verify=self._tls,
-            trust_env=not _is_loopback(httpx.URL(self._credentials.url).host),
+            trust_env=not is_loopback(httpx.URL(self._credentials.url).host),
             limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
         )
         self._pools.append(pool)
@@ -123,13 +137,23 @@ class Nodes:
         )
         try:
             async with asyncio.timeout(wait_s if request.stream else None):
-                response = await pool.send(built, stream=request.stream)
+                if self._channel:
+                    response = await self._channel.send(pool, url, built, stream=request.stream)
+                else:
+                    response = await pool.send(built, stream=request.stream)
                 if request.stream and response.is_success:
                     return response
                 await response.aread()
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             problem = f"can't connect to {url} ({str(error) or 'timed out'})"
+            if "CERTIFICATE_VERIFY_FAILED" in problem:
+                advice = "if its authority is a private one, set SHOAL_CA_FILE"
+                raise Miss(Failure("UNTRUSTED", f"{problem}: {advice}")) from None
             raise Miss(Failure("UNAVAILABLE", problem), connected=False) from None
+        except ShoalError as error:  # the node's sealing key is not attested
+            raise Miss(Failure(error.code, f"{url}: {error.message}")) from None
+        except Unsealed as error:
+            raise Miss(Failure("TIMEOUT", f"{url}: {error}")) from None
         except (httpx.TimeoutException, TimeoutError):
             raise Miss(Failure("TIMEOUT", f"{url} gave no answer in {wait_s:g} s")) from None
         except httpx.RequestError:
@@ -165,10 +189,3 @@ def _answer(url: str, response: httpx.Response) -> Any:
         failure = failure_in(answer)
     retry_after = response.headers.get("retry-after", "")
     raise Miss(failure, retry_after_s=int(retry_after) if retry_after.isdecimal() else 0)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.rpartition(".")[2] == "localhost"

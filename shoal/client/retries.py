@@ -13,8 +13,8 @@ from shoal.errors import Failure, ShoalError
 # After these, the request may have taken effect, or still may.
 OPEN = {"TIMEOUT", "INTERNAL"}
 PASSING = OPEN | {"UNAVAILABLE", "OVERLOADED", "TOO_MANY_STREAMS"}
-# These stop an attempt at the gate, so they say nothing about an earlier one.
-TURNED_AWAY = {"UNAUTHENTICATED", "FORBIDDEN", "APP_NOT_FOUND"}
+# These stop an attempt at the gate or before it, so they say nothing about an earlier one.
+TURNED_AWAY = {"UNAUTHENTICATED", "FORBIDDEN", "APP_NOT_FOUND", "UNTRUSTED"}
 
 FIRST_PAUSE_S = 0.05
 LONGEST_PAUSE_S = 1.0

@@ -9,8 +9,9 @@ from typing import Any
 
 from shoal.client.calls import Calls
 from shoal.client.credentials import Credentials
-from shoal.client.nodes import Nodes, Request
-from shoal.client.retries import Kind, Retries
+from shoal.client.nodes import Nodes, Request, Security
+from shoal.client.retries import Kind
+from shoal.client.verifying import Trust, VerifyingRetries
 from shoal.client.wire import Encoder
 
 
@@ -40,9 +41,9 @@ class Seen:
 class Session:
     """The connections and queues, which belong to one event loop of one process."""
 
-    def __init__(self, nodes: Nodes, retry_s: float) -> None:
+    def __init__(self, nodes: Nodes, retry_s: float, trust: Trust) -> None:
         self.loop = asyncio.get_running_loop()
-        self.retries = Retries(nodes, retry_s)
+        self.retries = VerifyingRetries(nodes, retry_s, trust)
         self.encoder = Encoder()
         self.opening: defaultdict[str, set[asyncio.Task[None]]] = defaultdict(set)  # streams
         self._calls: dict[str, Calls] = {}
@@ -64,7 +65,15 @@ class Session:
 class Sessions:
     """Gives a client a new session after a fork, in a new event loop, or after it was closed."""
 
-    def __init__(self, credentials: Credentials, retry_s: float, attempt_s: float) -> None:
+    def __init__(
+        self,
+        credentials: Credentials,
+        retry_s: float,
+        attempt_s: float,
+        security: Security,
+        trust: Trust,
+    ) -> None:
+        self._security, self._trust = security, trust
         self.seen: defaultdict[str, Seen] = defaultdict(Seen)
         self._credentials, self._retry_s, self._attempt_s = credentials, retry_s, attempt_s
         # A child keeps its parent's session untouched: tidying it would upset the parent's sockets.
@@ -73,8 +82,8 @@ class Sessions:
     def current(self) -> Session:
         session = self._by_process.get(pid := os.getpid())
         if session is None or session.loop is not asyncio.get_running_loop():
-            nodes = Nodes(self._credentials, self._attempt_s)
-            session = self._by_process[pid] = Session(nodes, self._retry_s)
+            nodes = Nodes(self._credentials, self._attempt_s, self._security)
+            session = self._by_process[pid] = Session(nodes, self._retry_s, self._trust)
         return session
 
     async def close(self) -> None:

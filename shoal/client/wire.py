@@ -2,6 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
+import httpx
+
 from shoal import values
 from shoal.errors import Failure, ShoalError
 from shoal.sdk import AppError
@@ -28,6 +30,10 @@ class Answer(TypedDict):
 class Present(TypedDict):
     account: str
     state: Any
+
+
+class Unsealed(httpx.TransportError):
+    """A sealed request got something other than the node's answer, so its outcome is open."""
 
 
 class Encoder:

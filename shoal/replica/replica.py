@@ -21,10 +21,13 @@ from shoal.receipts import Signer
 from shoal.replica.applog import AppLog, Line
 from shoal.replica.desk import Desk
 from shoal.replica.log import Log, SnapshotArrived
+from shoal.replica.measuring import Measurer
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.service import Service
 from shoal.replica.turns import Home
 from shoal.store import Store, is_damage, set_aside
+from shoal.trust.forms import ReplicaClaim
+from shoal.trust.keys import NodeKeys
 from shoal.waiting import Signal, Tasks
 
 if TYPE_CHECKING:
@@ -50,7 +53,8 @@ class Replica:
         identity = node.identity()
         self._home = Home(group, app, identity.key(f"app {group}").encode(), settings)
         self._neighbours = Neighbours(self._home, network, identity.first_nodes, node.name)
-        self._signer = Signer(app, node.name, identity.receipt_seed)
+        self._keys, self._measurer = NodeKeys(identity), Measurer(settings)
+        self._signer = Signer(app, node.name, self._keys.receipts)
         self._app_log, self._presence = AppLog(), Presence(settings)
         self._desk = Desk(self._answer, settings)
         self._store: Store | None = None
@@ -87,8 +91,23 @@ class Replica:
     async def app_log(self) -> list[Line]:
         return list(self._app_log.lines)
 
-    async def attest(self, nonce: str) -> dict[str, Any]:
-        return self._signer.attest(nonce)
+    async def attest(self, nonce: str, first_index: int) -> dict[str, Any] | None:
+        """None unless this replica has got as far as the app's start, and so holds a bundle."""
+        if not (service := await self._when(lambda s: s.log.applied >= first_index)):
+            return None
+        voters = sorted(service.log.raft.report().voters)
+        held = await self._measurer.measure(self._folder)
+        claim = ReplicaClaim(
+            node=self._node.name,
+            kind="software",
+            nonce=nonce,
+            app=self._app,
+            receipt_key=self._keys.receipts.public,
+            runtime=held.runtime,
+            bundle=held.bundle,
+            voters=voters,
+        )
+        return self._keys.attest(claim)
 
     async def status(self) -> dict[str, Any]:
         status: dict[str, Any] = {"role": "down", "pid": os.getpid(), "problem": self._problem}
