@@ -6,7 +6,6 @@ Serve's own proxy would add an actor call to every request, and cap the number o
 import asyncio
 import contextlib
 import gc
-import socket
 from typing import Any
 
 import uvicorn
@@ -36,7 +35,7 @@ class Gateway:
         # Serve is about to open a port for other deployments, on every interface. None calls a
         # gateway, and Serve has no setting for it.
         vars(serve_replica)["add_port_to_grpc_server"] = _bind_to_loopback
-        app = api.build()
+        app = api.build(settings.cors_origins)
         app.state.station = station = Station(node, nodes, settings)
         config = uvicorn.Config(
             app,
@@ -49,8 +48,9 @@ class Gateway:
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=75,
+            ssl_certfile=node.tls.file if node.tls else None,
         )
-        listening = socket.create_server((node.host, node.port), backlog=BACKLOG)
+        listening = node.listen(BACKLOG)
         self._serving: asyncio.Task[None] = station.tasks.start(
             _Listener(config).serve([listening])
         )

@@ -17,6 +17,7 @@ from shoal.network import Unreachable
 from shoal.node import Node
 from shoal.serve.routing import Body, OpsRoute, Visit, json_response
 from shoal.serve.station import Station
+from shoal.trust.tls import pinned
 
 PATIENCE_S = 0.5
 DOWN = {"role": "down"} | dict.fromkeys(["pid", "term", "commitIndex", "appliedIndex", "problem"])
@@ -56,13 +57,15 @@ async def status(visit: Visit) -> Response:
 
 
 @cache
-def _http() -> httpx.AsyncClient:
-    return httpx.AsyncClient(timeout=PATIENCE_S, trust_env=False)
+def _http(certificate: str | None) -> httpx.AsyncClient:
+    return httpx.AsyncClient(timeout=PATIENCE_S, trust_env=False, verify=pinned(certificate))
 
 
 async def _node(node: Node, authorization: str) -> dict[str, Any]:
     try:
-        answer = await _http().get(f"{node.url}/ops/node", headers={"authorization": authorization})
+        answer = await _http(node.certificate).get(
+            f"{node.direct_url}/ops/node", headers={"authorization": authorization}
+        )
         pid = answer.raise_for_status().json()["pid"]
     except httpx.HTTPError:
         pid = None

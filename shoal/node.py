@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import socket
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,8 @@ from shoal.errors import ShoalError
 FORMAT = 1
 IDENTITY = "node.json"
 FIRST_ACCOUNT = "owner"
+# The hosts that stand for every address, each with one that leads to it.
+EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Identity(msgspec.Struct, rename="camel"):
@@ -42,15 +45,40 @@ class Identity(msgspec.Struct, rename="camel"):
             return None
 
 
+class Tls(msgspec.Struct, frozen=True):
+    file: Path  # the chain and the key
+    certificate: str  # the nodes' own, in PEM
+
+
 class Node(msgspec.Struct, frozen=True):
     name: str
     folder: Path
     host: str
     port: int
+    tls: Tls | None = None
+    public_url: str | None = None
 
     @property
     def url(self) -> str:
-        return f"http://{self.host}:{self.port}"
+        """Where clients find it."""
+        return self.public_url or self.direct_url
+
+    @property
+    def direct_url(self) -> str:
+        """Where the cluster itself finds it, with no proxy or name server between."""
+        return self.url_at(EVERYWHERE.get(self.host, self.host))
+
+    @property
+    def certificate(self) -> str | None:
+        return self.tls.certificate if self.tls else None
+
+    def url_at(self, host: str) -> str:
+        scheme = "https" if self.tls else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    def listen(self, backlog: int | None = None) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        return socket.create_server((self.host, self.port), family=family, backlog=backlog)
 
     def group_folder(self, group: str) -> Path:
         return self.folder / "groups" / group

@@ -51,11 +51,27 @@ def _of_a_cluster(command: Callable[..., None]) -> Callable[..., None]:
     help="The first node's port.",
 )
 @option("--nodes", type=int, help="How many nodes. A new cluster gets 3.")
-def up(paths: Sequence[Path], data: Path, port: int, nodes: int | None) -> None:
+@option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@option("--tls-cert", type=PATH, help="The certificate and its chain, in PEM.")
+@option("--tls-key", type=PATH, help="The certificate's key, in PEM.")
+@option("--behind-proxy", is_flag=True, help="Listen beyond loopback without TLS: a proxy ends it.")
+@option("--url", multiple=True, help="Where clients reach a node. Give it once for each node.")
+def up(
+    paths: Sequence[Path],
+    data: Path,
+    port: int,
+    nodes: int | None,
+    host: str,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    behind_proxy: bool,
+    url: Sequence[str],
+) -> None:
     """Run a cluster here until Ctrl-C, and deploy each PATH."""
     from shoal import launch  # it loads Ray
 
-    launch.up(list(paths), data, port, nodes)
+    listening = launch.Listening(host, tls_cert, tls_key, behind_proxy, url)
+    launch.up(list(paths), data, port, nodes, listening)
 
 
 @commands.command(epilog="ARGS go to the app's init: name=text and name:=json, or one JSON object.")

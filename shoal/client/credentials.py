@@ -45,8 +45,8 @@ def find(
         root = root or os.environ.get("SHOAL_ROOT_KEY")
         ca_file = ca_file or os.environ.get("SHOAL_CA_FILE")
     return Credentials(
-        _checked_url(found.url),
-        [_checked_url(node) for node in found.nodes],
+        checked_url(found.url),
+        [checked_url(node) for node in found.nodes],
         _checked_key(key or found.key),
         _checked_key(ops_key or found.ops_key),
         root or found.root_key,
@@ -80,7 +80,7 @@ def _read(folder: Path) -> Credentials:
         ) from None
 
 
-def _checked_url(text: str) -> str:
+def checked_url(text: str) -> str:
     try:
         url = httpx.URL(text)
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:

@@ -1,13 +1,13 @@
 """Starts the runtime, deploys the first apps, and starts the runtime again if it dies."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
 import pickle
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -26,23 +26,30 @@ from shoal.errors import ShoalError
 from shoal.launch import banner
 from shoal.launch.environment import ray_environment
 from shoal.launch.folder import open_nodes
+from shoal.launch.listening import Listening
 from shoal.launch.processes import adopt_orphans, end_session, reap_orphans
 from shoal.names import app_name
 from shoal.node import FIRST_ACCOUNT, IDENTITY, Node
 from shoal.settings import Settings
+from shoal.trust.forms import as_text
+from shoal.trust.keys import NodeKeys
+from shoal.trust.tls import pinned
 
 START_S = 180
 
 
-def up(paths: list[Path], data: Path, port: int, nodes: int | None) -> None:
+def up(paths: list[Path], data: Path, port: int, nodes: int | None, listening: Listening) -> None:
     """Run a cluster until SIGINT or SIGTERM."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
+    os.umask(0o077)  # Ray and every replica inherit it
+    os.environ["no_proxy"] = "*"  # this process talks to its own nodes only
     settings, data = _settings(), data.absolute()
     apps = _named(paths)
     with contextlib.suppress(KeyboardInterrupt), _claim(data):
-        cluster = open_nodes(data, port, nodes, settings)
+        tls = listening.secure(data)
+        cluster = listening.place(open_nodes(data, port, nodes, settings), tls)
         _check_ports(cluster)
         (data / "credentials.json").unlink(missing_ok=True)
         sandbox.prepare(banner.step)
@@ -57,7 +64,7 @@ def up(paths: list[Path], data: Path, port: int, nodes: int | None) -> None:
         while True:
             if not (data / "nodes").exists():  # or a new cluster would take this one's place
                 raise ShoalError("UNAVAILABLE", f"{data / 'nodes'} is gone, so shoal has stopped")
-            cluster = open_nodes(data, port, nodes, settings)
+            cluster = listening.place(open_nodes(data, port, nodes, settings), tls)
             with _runtime(data, cluster, settings) as runtime:
                 try:
                     _wait_until_serving(runtime, cluster, data)
@@ -134,8 +141,11 @@ def _claim(data: Path) -> Iterator[None]:
 def _check_ports(cluster: list[Node]) -> None:
     for node in cluster:
         try:
-            socket.create_server((node.host, node.port)).close()
+            node.listen().close()
         except (OSError, OverflowError) as error:
+            if isinstance(error, OSError) and error.errno not in (errno.EADDRINUSE, errno.EACCES):
+                message = f"can't listen on {node.host} ({error.strerror}): choose another --host"
+                raise ShoalError("BAD_REQUEST", message) from None
             reason = os.strerror(error.errno or 0) if isinstance(error, OSError) else error
             message = f"port {node.port} can't be used ({reason}): choose another with --port"
             raise ShoalError("EXISTS", message) from None
@@ -178,21 +188,23 @@ def _wait_until_serving(runtime: subprocess.Popen[bytes], cluster: list[Node], d
     identity = cluster[0].identity()
     waiting, deadline = list(cluster), time.monotonic() + START_S
     headers = {"authorization": f"Bearer {identity.key(FIRST_ACCOUNT)}"}
-    with httpx.Client(headers=headers, timeout=10, trust_env=False) as http:
+    tls = pinned(cluster[0].certificate)
+    with httpx.Client(headers=headers, timeout=10, trust_env=False, verify=tls) as http:
         while waiting:
             if runtime.poll() is not None or time.monotonic() > deadline:
                 raise ShoalError(
                     "UNAVAILABLE", f"the cluster did not start: see {data / 'shoal.log'}"
                 )
             with contextlib.suppress(httpx.TransportError):
-                if http.get(f"{waiting[0].url}/account").is_success:
+                if http.get(f"{waiting[0].direct_url}/account").is_success:
                     waiting.pop(0)
                     continue
             time.sleep(0.05)
 
 
 def _deploy(node: Node, apps: dict[str, Path]) -> None:
-    with connect(node.url, node.identity().key(FIRST_ACCOUNT)) as client:
+    key = node.identity().key(FIRST_ACCOUNT)
+    with connect(node.direct_url, key, ca=pinned(node.certificate)) as client:
         running = {app["name"]: app["bundle"] for app in client.apps()}
         for name, path in apps.items():
             if name not in running:
@@ -210,5 +222,8 @@ def _write_credentials(data: Path, cluster: list[Node]) -> None:
         "account": FIRST_ACCOUNT,
         "key": identity.key(FIRST_ACCOUNT),
         "opsKey": identity.key("ops"),
+        "rootKey": as_text(NodeKeys(identity).root),
     }
+    if certificate := cluster[0].certificate:
+        credentials["certificate"] = certificate
     write_private(data / "credentials.json", json.dumps(credentials, indent=2).encode() + b"\n")

@@ -1,0 +1,19 @@
+import json
+
+import pytest
+
+import shoal
+from tests.client.conftest import TALLY, name, no_cluster_named, proxies, proxy  # noqa: F401
+
+
+@pytest.fixture(scope="package")
+def root(cluster):
+    return json.loads((cluster.data / "credentials.json").read_text())["rootKey"]
+
+
+@pytest.fixture(scope="package")
+def tally(cluster):
+    with shoal.connect(data=cluster.data) as client:
+        app = client.app(client.deploy(TALLY, name="trusted")["name"])
+        yield app
+        app.delete()
