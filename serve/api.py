@@ -1,13 +1,17 @@
 """The route table."""
 
+from collections.abc import Sequence
+
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
 from shoal.errors import ShoalError
 from shoal.serve import (
     account,
     apps,
     blobs,
+    attestation,
     calls,
     connections,
     deploys,
@@ -18,6 +22,7 @@ from shoal.serve import (
     parked,
     presence,
     routes,
+    sealed,
 )
 from shoal.serve.routing import error_response
 
@@ -39,10 +44,12 @@ ROUTERS = [
     organizations.router,
     ops.router,
     metrics.router,
+    attestation.router,
+    sealed.router,
 ]
 
 
-def build() -> FastAPI:
+def build(cors_origins: Sequence[str] = ()) -> FastAPI:
     api = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
@@ -57,6 +64,15 @@ def build() -> FastAPI:
 
     for router in ROUTERS:
         api.router.routes += router.routes
+    if cors_origins:
+        # A key travels in a header, so a browser has no reason to send its cookies.
+        api.add_middleware(
+            CORSMiddleware,
+            allow_origins=cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
     return api
 
 
