@@ -30,6 +30,7 @@ class ReplicaActor(Replica):
         # The event loop must get the GIL back soon from a lane that is busy in Python.
         sys.setswitchinterval(0.001)
         gc.freeze()
+        gc.set_threshold(20_000)  # a batch's objects are freed before the collector has to look
         super().__init__(group, app, node, settings, RayNetwork())
 
 

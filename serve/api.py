@@ -1,17 +1,20 @@
 """The route table."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Awaitable, Sequence
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shoal.errors import ShoalError
 from shoal.serve import (
     account,
     apps,
-    blobs,
     attestation,
+    blobs,
     calls,
     connections,
     deploys,
@@ -24,7 +27,7 @@ from shoal.serve import (
     routes,
     sealed,
 )
-from shoal.serve.routing import error_response
+from shoal.serve.routing import GuardedRoute, error_response
 
 ROUTERS = [
     calls.router,
@@ -49,8 +52,38 @@ ROUTERS = [
 ]
 
 
+class _Api(FastAPI):
+    cors_origins: Sequence[str] = ()
+
+    def build_middleware_stack(self) -> ASGIApp:
+        stack = _with_shortcut(self.routes, super().build_middleware_stack())
+        if not self.cors_origins:
+            return stack
+        # A key travels in a header, so a browser has no reason to send its cookies.
+        return CORSMiddleware(stack, self.cors_origins, ["*"], ["*"], expose_headers=["*"])
+
+
+def _with_shortcut(routes: Sequence[BaseRoute], stack: ASGIApp) -> ASGIApp:
+    """Find an app's fixed routes by a lookup. They need no middleware to handle their errors."""
+    fixed = {
+        (verb, route.path.removeprefix("/apps/{app}/")): route.app
+        for route in routes
+        if isinstance(route, GuardedRoute) and re.fullmatch(r"/apps/{app}/\w+", route.path)
+        for verb in route.methods or ()
+    }
+
+    def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        match scope["path"].split("/"):
+            case ["", "apps", app, last] if app and (found := fixed.get((scope["method"], last))):
+                scope["path_params"] = {"app": app}
+                return found(scope, receive, send)
+        return stack(scope, receive, send)
+
+    return dispatch
+
+
 def build(cors_origins: Sequence[str] = ()) -> FastAPI:
-    api = FastAPI(
+    api = _Api(
         openapi_url=None,
         redirect_slashes=False,
         exception_handlers={HTTPException: _no_route},
@@ -64,15 +97,7 @@ def build(cors_origins: Sequence[str] = ()) -> FastAPI:
 
     for router in ROUTERS:
         api.router.routes += router.routes
-    if cors_origins:
-        # A key travels in a header, so a browser has no reason to send its cookies.
-        api.add_middleware(
-            CORSMiddleware,
-            allow_origins=cors_origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=["*"],
-        )
+    api.cors_origins = cors_origins
     return api
 
 

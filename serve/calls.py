@@ -10,8 +10,9 @@ from shoal import values
 from shoal.errors import ShoalError
 from shoal.events import MAX_INDEX
 from shoal.jobs import Call, Job, Ticket
+from shoal.passkeys import Purpose
 from shoal.serve.account import own_account
-from shoal.serve.routing import ENVELOPE_BYTES, Body, LenientRoute, Visit, shaped
+from shoal.serve.routing import ENVELOPE_BYTES, Body, JsonText, LenientRoute, Visit, shaped
 from shoal.settings import Settings
 
 # The most answers that one sender can make a replica keep.
@@ -62,24 +63,23 @@ async def intents(visit: Visit) -> Response:
     intent = await visit.parse(Intent, room_for_args(visit.settings), code="INVALID_ARGS")
     call = make_call(intent, intent.idempotency_key, visit.settings)
     job = _resendable(visit, intent, Job("call", [call], digest=call.digest))
-    purpose, passkeys = (
-        ["call", visit.grant.account, visit.deployment.id, call.digest],
-        visit.station.passkeys,
-    )
     refusal = None
     if intent.confirm is not None:
         known = (await own_account(visit)).passkeys
         try:
-            call.challenge = passkeys.asserted(purpose, known, intent.confirm)
+            call.challenge = visit.station.passkeys.asserted(
+                _purpose(visit, call), known, intent.confirm
+            )
         except ShoalError as error:
             refusal = error  # it goes on all the same, as a retry may get an earlier answer
     try:
-        return await _answer(visit, job)
+        return JsonText(await send(visit, job))
     except ShoalError as error:
         if error.code != "CONFIRM_REQUIRED":
             raise
     reason = "this assertion has been used" if call.challenge else "this call must be confirmed"
-    raise refusal or passkeys.demand(purpose, (await own_account(visit)).passkeys, reason)
+    known = (await own_account(visit)).passkeys
+    raise refusal or visit.station.passkeys.demand(_purpose(visit, call), known, reason)
 
 
 @router.post("/apps/{app}/views")
@@ -89,7 +89,7 @@ async def views(visit: Visit) -> Response:
     job = Job(
         view.consistency or "strong", [call], digest=call.digest, min_index=view.min_index or 0
     )
-    return await _answer(visit, job)
+    return JsonText(await send(visit, job))
 
 
 @router.post("/apps/{app}/batch")
@@ -111,7 +111,11 @@ async def batch(visit: Visit) -> Response:
         except ShoalError as error:
             calls.append(Call(keyed.method, refusal=error.failure))
     job = Job("batch", calls, digest=values.digest(values.encode(listed)), ordered=given.ordered)
-    return await _answer(visit, _resendable(visit, given, job))
+    return JsonText(await send(visit, _resendable(visit, given, job)))
+
+
+def _purpose(visit: Visit, call: Call) -> Purpose:
+    return ["call", visit.account, visit.deployment.id, call.digest]
 
 
 def room_for_args(settings: Settings) -> int:
@@ -140,10 +144,6 @@ def _resendable(visit: Visit, given: Resendable, job: Job) -> Job:
         floor = max(min(ticket.floor, ticket.number), ticket.number - TICKET_WINDOW)
         job.ticket = Ticket(f"{visit.grant.account or ''}/{ticket.sender}", ticket.number, floor)
     return job
-
-
-async def _answer(visit: Visit, job: Job) -> Response:
-    return Response(await send(visit, job), media_type="application/json")
 
 
 async def send(visit: Visit, job: Job) -> bytes:

@@ -14,6 +14,7 @@ from shoal.settings import Settings
 from shoal.waiting import Signal
 
 POLL_S = 1
+QUIET_S = 2  # between polls, unless the nearest replica has news sooner
 # Without word from the directory's majority for this long, a revocation may have been missed.
 TRUST_S = 4
 MAX_GRANTS = 65_536
@@ -43,7 +44,7 @@ class Gate:
                 await self._directory.run("strong", "nothing", wait_s=POLL_S)
                 self._confirmed_at = began
             self._polled.fire()
-            await self._directory.changed(self._directory.index, POLL_S)
+            await self._directory.changed(self._directory.index, QUIET_S)
 
     async def polled(self) -> None:
         await self._polled.wait()

@@ -66,7 +66,7 @@ def start_gateways(nodes: list[Node], settings: Settings) -> None:
     serve.start(proxy_location="Disabled", logging_config=quiet)
     deployment: Any = serve.deployment(
         ray_actor_options={"num_cpus": 0},
-        health_check_period_s=0.5,
+        health_check_period_s=1,
         health_check_timeout_s=20,
         graceful_shutdown_wait_loop_s=0,
         graceful_shutdown_timeout_s=1,

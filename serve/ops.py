@@ -38,7 +38,9 @@ async def create_account(visit: Visit) -> Response:
 
 @router.get("/ops/node")
 async def node(visit: Visit) -> Response:
-    return json_response({"node": visit.station.node.name, "pid": os.getpid()})
+    """`keyGeneration` counts the keys for credentials.json that have been revoked."""
+    name, generation = visit.station.node.name, visit.station.key_generation
+    return json_response({"node": name, "pid": os.getpid(), "keyGeneration": generation})
 
 
 @router.get("/ops/status")

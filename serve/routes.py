@@ -13,7 +13,7 @@ from shoal.chains import Chain
 from shoal.errors import ShoalError
 from shoal.jobs import Job, read_answer
 from shoal.serve import calls
-from shoal.serve.routing import AccountRoute, Visit, error_response, shaped
+from shoal.serve.routing import AccountRoute, JsonText, Visit, error_response, shaped
 
 router = APIRouter(route_class=AccountRoute)
 
@@ -46,7 +46,7 @@ async def serve(visit: Visit) -> Response:
         response = error_response(error)
         response.status_code = error.details.get("status", error.status)
         return response
-    return Response(bytes(result), media_type="application/json")
+    return JsonText(bytes(result))
 
 
 def _matches(abi: Abi, segments: list[str]) -> Iterator[tuple[str, tuple[Route, dict[str, str]]]]:

@@ -52,6 +52,7 @@ class Visit(Request):
         super().__init__(scope, receive)
         self.station: Station = scope["app"].state.station
         self.settings = self.station.settings
+        self._raw_headers: dict[bytes, bytes] = dict(scope["headers"])
         self.began = time.monotonic()
         self.deadline = self.began + self.settings.request_seconds - MARGIN_S
 
@@ -79,9 +80,9 @@ class Visit(Request):
         return await self.station.directory.run(kind, method, caller=self.account, **args)
 
     def key_hash(self) -> str | None:
-        if (header := self.headers.get("authorization")) is None:
+        if (header := self._raw_headers.get(b"authorization")) is None:
             return None
-        scheme, _, key = header.partition(" ")
+        scheme, _, key = header.decode("latin-1").partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
             raise no_key()
         return key_hash(key.strip())
@@ -91,13 +92,15 @@ class Visit(Request):
 
     async def read(self, limit: int) -> bytes:
         """The body, which is refused as soon as it is known to be over `limit`."""
-        parts, size = [], 0
-        if int(self.headers.get("content-length", 0)) <= limit:
-            async for part in self.stream():
-                parts.append(part)
-                if (size := size + len(part)) > limit:
-                    break
-            else:
+        parts, size = [], int(self._raw_headers.get(b"content-length", 0))
+        received = 0
+        while max(size, received) <= limit:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            parts.append(message.get("body", b""))
+            received += len(parts[-1])
+            if not message.get("more_body") and received <= limit:
                 return b"".join(parts)
         raise ShoalError("TOO_LARGE", f"this request's body may take {limit:,} bytes at most")
 
@@ -125,8 +128,17 @@ def shaped(model: type[B], value: Any) -> B:
         ) from None
 
 
+class JsonText(Response):
+    """A response whose body is JSON already."""
+
+    def __init__(self, body: bytes, status: int = 200) -> None:
+        self.body, self.status_code, self.background = body, status, None
+        length = (b"content-length", b"%d" % len(body))
+        self.raw_headers = [length, (b"content-type", b"application/json")]
+
+
 def json_response(value: Any, status: int = 200) -> Response:
-    return Response(values.encode(value), status, media_type="application/json")
+    return JsonText(values.encode(value), status)
 
 
 def error_response(error: ShoalError) -> Response:

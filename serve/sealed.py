@@ -90,6 +90,7 @@ class _Exchange(Response):
 
     def __init__(self, inner: Scope, pieces: AsyncIterator[bytes], sealer: Sealer) -> None:
         self._inner, self._pieces, self._sealer = inner, pieces, sealer
+        self.status_code = 200
         self._read = self._answered = False
         self._broken: Broken | None = None
 

@@ -46,7 +46,7 @@ class Station:
         self.ops_key_hash = key_hash(identity.key("ops"))
         self.key_generation: int | None = None
         origins = [f"{s}://{settings.rp_id}:{n.port}" for s in ("http", "https") for n in nodes]
-        origins.append(f"https://{settings.rp_id}")
+        origins += [f"https://{settings.rp_id}", *settings.cors_origins]
         self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, origins)
         self.network = RayNetwork()
         self.directory = Directory(self.network, [n.name for n in nodes], node.name, settings)

@@ -5,18 +5,20 @@ import secrets
 import time
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from shoal.errors import ShoalError
 from shoal.jobs import Job, Reply, Ticket, pack, timeout, unpack_replies
 from shoal.network import Network, Unreachable
-from shoal.quota import Quota
+from shoal.quota import Quota, Share
 from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-EXCHANGE_BYTES = 2 * 1024 * 1024
+EXCHANGE_WEIGHT = 4 * 1024 * 1024  # bytes, or about a thousand small calls
+LEAST_PACE = 16
 WATCH_S = 0.05
 # After this long without a reply, the replica may have been paused or cut off.
 STALL_S = 0.4
@@ -27,7 +29,7 @@ PAUSE_S = 0.02
 class _Errand:
     number: int
     job: Job
-    weight: int
+    share: Share
     deadline: float
     done: asyncio.Future[bytes]
 
@@ -70,6 +72,7 @@ class Link:
         self._session: _Session | None = None
         self._clocks: dict[str, float] = {}  # at least how far each is ahead of our monotonic one
         self._turn = 0  # which node a stale link tries next
+        self._pace: float = inf  # the most jobs in the next exchange
         self._pump_due = False
         self._seeking: asyncio.Task[None] | None = None
         self._watching: asyncio.Task[None] | None = None
@@ -80,9 +83,9 @@ class Link:
         """The job's answer as JSON, or its error. No run starts after `deadline` (monotonic)."""
         if self._closed:
             raise self._closed.failure.error()
-        weight = self._quota.take(job)
+        share = self._quota.take(job)
         loop = asyncio.get_running_loop()
-        errand = _Errand(self._next_number, job, weight, deadline, loop.create_future())
+        errand = _Errand(self._next_number, job, share, deadline, loop.create_future())
         self._open[errand.number] = errand
         if job.writes and job.ticket is None:
             job.ticket = Ticket(self._sender, errand.number, floor=next(iter(self._open)))
@@ -122,13 +125,13 @@ class Link:
         if not session.sent:
             session.heard_at = now
         clock = self._clocks.get(session.node) or time.time() - now
-        while self._queue and size < EXCHANGE_BYTES:
+        while self._queue and size < EXCHANGE_WEIGHT and len(jobs) < self._pace:
             errand = self._queue.popleft()
             if errand.number in self._open:
                 errand.job.deadline = errand.deadline + clock
                 jobs[errand.number] = errand.job
                 session.sent[errand.number] = (now, errand)
-                size += errand.job.size
+                size += errand.share[1]
         return jobs
 
     def _exchange(self, session: _Session, jobs: dict[int, Job]) -> None:
@@ -158,6 +161,9 @@ class Link:
         answer = unpack_replies(payload)
         session.heard_at = time.monotonic()
         self._clocks[session.node] = answer.clock - session.heard_at
+        # Half of the callers at a time, so that the replica works on one half while this process
+        # answers the other. Left alone, they bunch up, and the two take turns at being idle.
+        self._pace = max(LEAST_PACE, (len(self._open) + 1) // 2) if self._queue else inf
         returned = []
         for reply in answer.replies:
             if reply.id not in session.sent:
@@ -184,7 +190,7 @@ class Link:
 
     def _finish(self, errand: _Errand, end: bytes | ShoalError) -> None:
         del self._open[errand.number]
-        self._quota.give_back(errand.job, errand.weight)
+        self._quota.give_back(errand.share)
         if self._session:
             self._session.sent.pop(errand.number, None)
         if errand.done.done():

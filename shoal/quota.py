@@ -1,12 +1,13 @@
 """How much work may wait for one app, and how much of that may be one caller's."""
 
-from collections import Counter
 from typing import TYPE_CHECKING
 
 from shoal.jobs import Job
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
+
+Share = tuple[str, int]  # a party, and a weight
 
 
 class Quota:
@@ -17,20 +18,20 @@ class Quota:
         self._call_weight = settings.max_waiting_bytes // settings.max_waiting_calls or 1
         self._limit = self._call_weight * settings.max_waiting_calls
         self._total = 0
-        self._by_caller: Counter[str] = Counter()
+        self._by_party: dict[str, int] = {}
 
-    def take(self, job: Job) -> int:
-        """The job's weight, which must be given back. Raises OVERLOADED."""
-        party = job.party
-        if self._total >= self._limit or 2 * self._by_caller[party] >= self._limit:
+    def take(self, job: Job) -> Share:
+        """What the job uses, which must be given back. Raises OVERLOADED."""
+        own = self._by_party.get(party := job.party, 0)
+        if self._total >= self._limit or 2 * own >= self._limit:
             raise job.overloaded()
         weight = max(len(job.calls) * self._call_weight, job.size, 1)
         self._total += weight
-        self._by_caller[party] += weight
-        return weight
+        self._by_party[party] = own + weight
+        return party, weight
 
-    def give_back(self, job: Job, weight: int) -> None:
+    def give_back(self, share: Share) -> None:
+        party, weight = share
         self._total -= weight
-        self._by_caller[job.party] -= weight
-        if not self._by_caller[job.party]:
-            del self._by_caller[job.party]
+        if left := self._by_party.pop(party) - weight:
+            self._by_party[party] = left

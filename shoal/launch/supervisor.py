@@ -56,9 +56,9 @@ def up(paths: list[Path], data: Path, port: int, nodes: int | None, listening: L
         for path in paths:  # a mistake in an app shows before the long wait for Ray
             _check_app(path, settings)
         with _runtime(data, cluster, settings) as runtime:
-            _wait_until_serving(runtime, cluster, data)
-            _deploy(cluster[0], apps)
-            _write_credentials(data, cluster)
+            key = _wait_until_serving(runtime, cluster, data)
+            _deploy(cluster[0], key, apps)
+            _write_credentials(data, cluster, key)
             banner.ready(cluster, data, list(apps))
             banner.step(_wait_for_trouble(runtime, cluster))
         while True:
@@ -184,10 +184,11 @@ def _runtime(
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _wait_until_serving(runtime: subprocess.Popen[bytes], cluster: list[Node], data: Path) -> None:
+def _wait_until_serving(runtime: subprocess.Popen[bytes], cluster: list[Node], data: Path) -> str:
+    """Returns the first account's key, which a node knows once the directory has a leader."""
     identity = cluster[0].identity()
     waiting, deadline = list(cluster), time.monotonic() + START_S
-    headers = {"authorization": f"Bearer {identity.key(FIRST_ACCOUNT)}"}
+    headers = {"authorization": f"Bearer {identity.key('ops')}"}
     tls = pinned(cluster[0].certificate)
     with httpx.Client(headers=headers, timeout=10, trust_env=False, verify=tls) as http:
         while waiting:
@@ -196,14 +197,15 @@ def _wait_until_serving(runtime: subprocess.Popen[bytes], cluster: list[Node], d
                     "UNAVAILABLE", f"the cluster did not start: see {data / 'shoal.log'}"
                 )
             with contextlib.suppress(httpx.TransportError):
-                if http.get(f"{waiting[0].direct_url}/account").is_success:
+                generation = http.get(f"{waiting[0].direct_url}/ops/node").json()["keyGeneration"]
+                if generation is not None:
                     waiting.pop(0)
                     continue
             time.sleep(0.05)
+    return identity.first_key(generation)
 
 
-def _deploy(node: Node, apps: dict[str, Path]) -> None:
-    key = node.identity().key(FIRST_ACCOUNT)
+def _deploy(node: Node, key: str, apps: dict[str, Path]) -> None:
     with connect(node.direct_url, key, ca=pinned(node.certificate)) as client:
         running = {app["name"]: app["bundle"] for app in client.apps()}
         for name, path in apps.items():
@@ -214,13 +216,13 @@ def _deploy(node: Node, apps: dict[str, Path]) -> None:
                 banner.changed(name, path)
 
 
-def _write_credentials(data: Path, cluster: list[Node]) -> None:
+def _write_credentials(data: Path, cluster: list[Node], key: str) -> None:
     identity = cluster[0].identity()
     credentials = {
         "url": cluster[0].url,
         "nodes": [node.url for node in cluster],
         "account": FIRST_ACCOUNT,
-        "key": identity.key(FIRST_ACCOUNT),
+        "key": key,
         "opsKey": identity.key("ops"),
         "rootKey": as_text(NodeKeys(identity).root),
     }

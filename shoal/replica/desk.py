@@ -64,9 +64,12 @@ class Desk:
         return self._trays[session]
 
     async def _work(self, tray: _Tray, unfinished: dict[int, Job], number: int, job: Job) -> None:
-        reply = Reply(number)
+        reply, share = Reply(number), None
         try:
-            reply.body = await self._admitted(job)
+            # Or its sender has given up, or has yet to learn how this replica's clock differs.
+            if job.deadline >= time.time():
+                share = self._quota.take(job)
+                reply.body = await self._answer(job)
         except ShoalError as error:
             reply.failure = error.failure
         except Elsewhere as elsewhere:
@@ -77,16 +80,8 @@ class Desk:
             reply.failure = ShoalError("INTERNAL", "the replica failed: see its node's log").failure
             raise
         finally:
+            if share:
+                self._quota.give_back(share)
             del unfinished[number]
             tray.replies.append(reply)
             tray.filled.fire()
-
-    async def _admitted(self, job: Job) -> bytes:
-        # Its sender has given up, or has yet to learn how this replica's clock differs.
-        if job.deadline < time.time():
-            raise Elsewhere(ran=False)
-        weight = self._quota.take(job)
-        try:
-            return await self._answer(job)
-        finally:
-            self._quota.give_back(job, weight)

@@ -67,7 +67,8 @@ class Views:
         return self._abi
 
     async def methods(self) -> dict[str, Method]:
-        await self.abi()
+        if not self._abi:
+            await self.abi()
         return self._methods
 
     async def run(self, turn: Turn) -> Answer:

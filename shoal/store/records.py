@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Each entry clears away at most this many expired rows, so a long pause causes no long stall.
 PRUNED_PER_ENTRY = 4
+TIDY_EVERY = 64  # entries
 
 
 class Record(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -105,11 +106,13 @@ def _append_events(db: sqlite3.Connection, records: Records, capacity: int) -> N
 def _keep_keyed(db: sqlite3.Connection, records: Records, settings: "Settings") -> None:
     if rows := [(*r.key, r.time, pack(r.answer(index))) for index, r in records if r.key]:
         db.executemany("REPLACE INTO keyed VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+    elif not _tidying(records):
+        return
     db.execute(
         """DELETE FROM keyed WHERE seq IN (SELECT seq FROM keyed ORDER BY seq LIMIT ?)
            AND (time < ? OR seq <= (SELECT max(seq) FROM keyed) - ?)""",
         (
-            PRUNED_PER_ENTRY * len(rows) or PRUNED_PER_ENTRY,
+            PRUNED_PER_ENTRY * (len(rows) or TIDY_EVERY),
             records[-1][1].time - settings.idempotency_seconds,
             settings.idempotency_keys,
         ),
@@ -134,7 +137,13 @@ def _keep_tickets(db: sqlite3.Connection, records: Records, settings: "Settings"
         [(sender, floor, times[sender]) for sender, floor in floors.items()],
     )
     db.executemany("DELETE FROM tickets WHERE sender = ? AND number < ?", floors.items())
-    db.execute(
-        "DELETE FROM senders WHERE sender IN (SELECT sender FROM senders WHERE time < ? LIMIT ?)",
-        (now - settings.ticket_seconds, PRUNED_PER_ENTRY * len(records)),
-    )
+    if _tidying(records):
+        db.execute(
+            """DELETE FROM senders
+               WHERE sender IN (SELECT sender FROM senders WHERE time < ? LIMIT ?)""",
+            (now - settings.ticket_seconds, PRUNED_PER_ENTRY * max(len(records), TIDY_EVERY)),
+        )
+
+
+def _tidying(records: Records) -> bool:
+    return any(index % TIDY_EVERY == 0 for index, _ in records)

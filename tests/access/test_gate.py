@@ -7,7 +7,7 @@ import pytest
 from shoal.serve import api
 from tests.harness import error_of, eventually, ok
 
-OPEN = {"/healthz"}
+OPEN = {"/healthz", "/sealed"}
 UNKNOWN = (401, "UNAUTHENTICATED")
 
 
