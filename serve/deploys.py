@@ -83,7 +83,7 @@ async def create(visit: Visit) -> Response:
             ) from None
         raise ShoalError("INIT_FAILED", f"init failed: {error.message}", **error.details) from None
     await directory.run("call", "activate", id=app.id, first_index=first_index)
-    return json_response({**record(app), "warnings": warnings}, 201)
+    return json_response(record(app) | ({"warnings": warnings} if warnings else {}), 201)
 
 
 async def _install(visit: Visit, app: Deployment, args: dict[str, Any]) -> tuple[int, list[str]]:

@@ -97,7 +97,7 @@ def deploy(
         output.for_programs(record)
     else:
         output.line(f"Deployed {record['name']} on {', '.join(record['replicas'])}.")
-        for warning in record["warnings"]:
+        for warning in record.get("warnings", []):
             output.line(f"Warning: {warning}")
 
 

@@ -156,7 +156,7 @@ def test_apps_that_update_each_other_are_warned_written_twice_and_parked(cluster
         "default.ledger.recount",
         "~default.ledger.updated",
     ]
-    assert orders["warnings"] == []
+    assert "warnings" not in orders
     (warning,) = ledger["warnings"]
     assert all(hop in warning for hop in circle)
 

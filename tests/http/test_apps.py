@@ -10,7 +10,6 @@ def test_an_app_is_created_described_and_deleted(cluster):
     response = cluster.create("ledger.py", "shop.ledger", **fields)
     assert response.status_code == 201
     record = response.json()
-    assert record.pop("warnings") == []
     assert record == {
         "name": "shop.ledger",
         "bundle": hashlib.sha256(zipped((APPS / "ledger.py").read_text())).hexdigest(),
