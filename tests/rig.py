@@ -7,6 +7,7 @@ import time
 from shoal import chunks, values
 from shoal.chains import Chain
 from shoal.consensus import Member
+from shoal.directory import DIRECTORY
 from shoal.group import Group
 from shoal.jobs import Call, Job
 from shoal.network import Unreachable
@@ -55,6 +56,8 @@ class Wire:
 
 class Rig:
     def __init__(self, folder, source="ledger.py", count=3, **settings):
+        """With no source, it is the directory."""
+        self.id = GROUP if source else DIRECTORY
         self.settings = Settings(**settings)
         self.names = [f"node{k}" for k in range(count)]
         self.nodes = {name: Node(name, folder / name, "", 0) for name in self.names}
@@ -72,6 +75,8 @@ class Rig:
         self.group = self.gateway()
         await self.replicas["node0"].report(None)
         await self.replicas["node0"].nominate(0)
+        if self.id == DIRECTORY:
+            return self
         for number, data in enumerate(chunks.split(zipped(self._source))):
             await self.group.run("call", "__stage", {"number": number, "data": data}, wait_s=30)
         await self.group.run("call", "__init", wait_s=30)
@@ -82,17 +87,17 @@ class Rig:
             await self.stop(name)
 
     def gateway(self, *nodes):
-        return Group(Wire(self, "gateway"), GROUP, list(nodes or self.names), None, self.settings)
+        return Group(Wire(self, "gateway"), self.id, list(nodes or self.names), None, self.settings)
 
     def start(self, name):
         node = self.nodes[name]
-        self.replicas[name] = Replica(GROUP, "app", node, self.settings, Wire(self, name))
+        self.replicas[name] = Replica(self.id, "app", node, self.settings, Wire(self, name))
 
     async def stop(self, name):
         await self.replicas.pop(name).close()
 
     def folder(self, name):
-        return self.nodes[name].group_folder(GROUP)
+        return self.nodes[name].group_folder(self.id)
 
     def isolate(self, name):
         """Cut a replica off from the others. Gateways still reach it."""

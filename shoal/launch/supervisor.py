@@ -211,7 +211,8 @@ def _deploy(node: Node, key: str, apps: dict[str, Path]) -> None:
         for name, path in apps.items():
             if name not in running:
                 banner.step(f"Deploying {name}")
-                client.deploy(path, name=name)
+                for warning in client.deploy(path, name=name).get("warnings", []):
+                    banner.step(f"Warning: {warning}")
             elif running[name] != hashlib.sha256(bundles.pack(path)).hexdigest():
                 banner.changed(name, path)
 

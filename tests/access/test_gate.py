@@ -98,6 +98,7 @@ def test_an_anonymous_caller_has_no_name_needs_a_uuid_and_manages_nothing(cluste
         assert ok(keyed)["result"] == [None, None]
         assert error_of(post("intents", method="who", idempotencyKey="1")) == (400, "BAD_REQUEST")
         assert error_of(post("presence")) == error_of(post("intents", method="pay")) == UNKNOWN
+        assert error_of(post("blobs")) == UNKNOWN
         assert error_of(cluster.http.delete(cluster.url + team.app.path)) == UNKNOWN
         assert error_of(team.app.viewed("who", key="wrong")) == UNKNOWN
 

@@ -42,6 +42,8 @@ async def step(ctx: Context, name: str, *args: Any) -> Any:
             return await ctx.call(args[0], {"script": [["value", await step(ctx, *args[1])]]})
         case "value":
             return args[0]
+        case "text":
+            return "x" * args[0]
         case "gather":
             return await ctx.gather(*(step(ctx, *each) for each in args))
         case "task":
@@ -147,6 +149,11 @@ def succeeded(ctx: Context, script: Script, result: Any) -> None:
 @app.transition(public=False)
 def failed(ctx: Context, args: Any, error: Any) -> None:
     notes.setdefault("handled", []).append({"args": args, "error": error})
+
+
+@app.transition(public=False)
+def measured(ctx: Context, result: list[str]) -> None:
+    counts["measured"] = counts.get("measured", 0) + len(result[0])
 
 
 @app.observation

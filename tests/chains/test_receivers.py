@@ -24,6 +24,10 @@ def put(ctx, key, value, keep=True):
 def drop(ctx, key):
     del things[key]
 
+@app.transition
+def clear(ctx):
+    things.clear()
+
 @app.unmanaged
 def repair(ctx, key, value):
     things[key] = value
@@ -104,6 +108,14 @@ def test_a_receiver_hears_an_app_that_was_deleted_and_created_again(cluster, ear
         with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
             shelf.call("say", kind="said.aloud", data=life)
             eventually(lambda life=life: ear.view("all").get("said", [[0]])[-1][0] == life)
+
+
+def test_a_run_whose_events_would_be_too_large_is_refused(cluster, ear):
+    with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+        for key in "abcdefghijklmno":
+            shelf.call("repair", key=key, value="x" * 400_000)
+        error(shelf.intent("clear"), 413, "TOO_LARGE")
+        assert ok(shelf.get("/storage"))["keys"] == 15
 
 
 def test_an_app_of_another_owner_hears_nothing(cluster, ear):

@@ -142,3 +142,11 @@ def test_every_attempt_at_a_task_has_the_same_time(a, b):
     script = [["pass", "a.write", ["now"]], ["crash"]]
     results(a, "write", ["task", "shop.b.write", script, {"retry": [0.05]}])
     assert take_parked(a)["code"] == "APP_ERROR"  # with another time, it would be CONFLICT
+
+
+def test_many_large_results_reach_their_handlers_under_one_leader(a, b):
+    term = a.settled()["term"]
+    task = ["task", "shop.b.write", [["text", 200_000]], {"on_success": "measured"}]
+    results(a, "write", *[task] * 50)
+    count_reaches(a, "measured", 50 * 200_000)
+    assert a.status()["term"] == term

@@ -220,6 +220,17 @@ def test_an_answered_write_survives_the_death_of_every_process(victim, app):
     assert not set(drawn) & set(written(app, "draw", key="after")["result"])
 
 
+def test_a_revoked_first_key_is_replaced_at_the_next_start(victim):
+    revoked = victim.key
+    other = ok(victim.post("/account/keys"))["key"]
+    first = ok(victim.get("/account/keys"))["keys"][0]
+    ok(victim.request("DELETE", f"/account/keys/{first['id']}", key=other))
+    victim.stop()
+    victim.start()
+    assert victim.get("/account", key=revoked).status_code == 401
+    assert ok(victim.get("/account")) == {"account": victim.account}
+
+
 def test_the_cluster_comes_back_when_the_raylet_dies_and_refills_a_deleted_node(victim, app):
     answer = written(app, key="kept")
     gateway = whole(victim)["nodes"][0]["pid"]
