@@ -55,6 +55,7 @@ class Job(Struct, array_like=True):
     digest: str = ""  # the receipt's request hash, if it is to have one
     min_index: int = 0
     ordered: bool = True  # whether a batch's calls depend on their order
+    patient: bool = False  # whether mail is answered only once it has ended
     runs: int | None = None  # how many it may have in flight, if it shares a request's allowance
     began: float = field(default_factory=time.time)
     ticket: Ticket | None = None  # of the first call; the others take the next numbers

@@ -139,7 +139,7 @@ class Courier:
                         )
                     ticket = Ticket(APP_SENDER + self._home.id, 0, self._outbox.floor(app))
                     job = Job(
-                        "mail", calls, source="app", ordered=patient, ticket=ticket, resent=True
+                        "mail", calls, source="app", patient=patient, ticket=ticket, resent=True
                     )
                     made = unpack_answers(await callee.group.send(job, deadline))
                 answers |= zip([p for p, _ in rows if p not in answers], made, strict=True)

@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from itertools import compress
 from typing import Any
 
 from shoal import blobs, values
-from shoal.errors import Failure, ShoalError
-from shoal.jobs import PENDING, Answer, Elsewhere, Job, pack
+from shoal.errors import ShoalError
+from shoal.jobs import Answer, Elsewhere, Job, pack
 from shoal.receipts import Signer
-from shoal.replica import code, parked
+from shoal.replica import code, inbox, parked
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
 from shoal.replica.leader import Leader
@@ -22,9 +21,6 @@ from shoal.replica.views import Views
 from shoal.replica.writer import Writer
 from shoal.store import Reader, Store
 from shoal.waiting import Tasks
-
-# A message that awaits holds up those behind it for no longer than this.
-HOLD_S = 0.05
 
 
 class Service:
@@ -69,7 +65,9 @@ class Service:
         methods = {} if job.source == "shoal" else await self.views.methods()
         turns = [admit(self._home, job, position, methods) for position in range(len(job.calls))]
         if job.kind == "mail":
-            return pack(await self._take_mail(job, turns))
+            return pack(
+                await inbox.take(job, turns, self._begin, self._home.settings.max_entry_bytes)
+            )
         if job.kind != "batch":
             (turn,) = turns
             if isinstance(turn, Turn) and turn.is_view:  # alone, it needs no task of its own
@@ -90,39 +88,6 @@ class Service:
             else (asyncio.ensure_future(self._view(turn)) if turn.is_view else next(begun))
             for turn in turns
         ]
-
-    async def _take_mail(self, job: Job, turns: list[Turn | Answer]) -> list[Answer]:
-        """A message that is slow to end is answered with PENDING, and then sent again alone."""
-        patient, limit = job.ordered, self._home.settings.max_entry_bytes
-        awaiting = [not patient and isinstance(t, Turn) and t.method.awaits for t in turns]
-        # The second sending would join a call that is running, but run a view once more.
-        begun = self._begin(
-            [
-                PENDING if awaits and isinstance(turn, Turn) and turn.is_view else turn
-                for turn, awaits in zip(turns, awaiting, strict=True)
-            ]
-        )
-        slow = {each for each in compress(begun, awaiting) if isinstance(each, asyncio.Future)}
-        slow = (await asyncio.wait(slow, timeout=HOLD_S))[1] if slow else slow
-        answers, room = [], limit
-        for call, each in zip(job.calls, begun, strict=True):
-            answer = (
-                PENDING if isinstance(each, asyncio.Future) and each in slow else await finish(each)
-            )
-            result = answer.result if call.delivery and call.delivery.wants_result else b"null"
-            # An attempt that never ran has left no answer under its ticket, so another still may.
-            unrun = answer.failure and not answer.index and answer.failure.code == "TIMEOUT"
-            if len(result) > limit:  # only a view's can be
-                answer = Answer(
-                    0, failure=Failure("TOO_LARGE", "the result is too large for a handler")
-                )
-            elif unrun or room < 0:
-                answer = PENDING
-            else:
-                answer = Answer(answer.index, result, [], answer.failure)
-                room -= len(pack(answer))
-            answers.append(answer)
-        return answers
 
     def _leader(self, *, ran: bool = False) -> Leader:
         if self._leading is None or self._leading.writer.reign.over:

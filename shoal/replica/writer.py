@@ -14,7 +14,7 @@ from shoal.replica import outcomes, uploads
 from shoal.replica.applog import AppLog
 from shoal.replica.fair import FairQueue
 from shoal.replica.lane import Lane
-from shoal.replica.log import Reign
+from shoal.replica.reign import Reign
 from shoal.replica.runner import Ran, Runner, Uncommitted, runs_alone
 from shoal.replica.turns import OWN_CALL, Home, Turn
 from shoal.runs import Outcome, Run, Write

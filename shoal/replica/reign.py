@@ -1,0 +1,66 @@
+"""What a leader may do with the log, and for how long."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from shoal.jobs import Elsewhere
+from shoal.waiting import Signal
+
+if TYPE_CHECKING:
+    from shoal.replica.log import Log
+
+
+class Reign:
+    """One term as leader. Whatever waits on it when it is over gets `Elsewhere`."""
+
+    def __init__(self, log: "Log") -> None:
+        self.term = log.raft.term
+        self.first_index = log.raft.last_index  # the entry that opened the term
+        self.over = False
+        self._log = log
+        self._rounds: dict[int, Signal] = {}
+
+    @property
+    def applied(self) -> int:
+        return self._log.applied
+
+    @property
+    def last_index(self) -> int:
+        return self._log.raft.last_index
+
+    def propose(self, data: Sequence[bytes]) -> None:
+        self._log.flush_soon()
+        self._log.raft.propose(data)
+
+    async def reach(self, index: int) -> None:
+        """Wait until this term's log is applied up to `index`."""
+        await self._until(lambda: self._log.applied >= index)
+
+    async def confirm(self) -> None:
+        """Wait until the applied state holds all that any leader committed before now."""
+        if self.over:
+            raise Elsewhere(ran=True)
+        raft = self._log.raft
+        number = raft.read()
+        self._log.flush_soon()
+        if number not in self._rounds:  # only one task waits for each round
+            self._rounds[number] = Signal()
+            self._log.tasks.start(self._see_through(number))
+        await self._rounds[number].wait()
+        if self.over:
+            raise Elsewhere(ran=True)
+
+    async def _see_through(self, number: int) -> None:
+        try:
+            with contextlib.suppress(Elsewhere):
+                await self._until(lambda: self._log.raft.confirmed >= number)
+                await self.reach(self._log.raft.commit)
+        finally:
+            self._rounds.pop(number).fire()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not (self.over or condition()):
+            await self._log.progress.wait()
+        if self.over:
+            raise Elsewhere(ran=True)
