@@ -1,6 +1,7 @@
 # Everything here needs only python3 (3.11 or later) and make.
 PYTHON ?= python3
 BIN := .venv/bin
+OFFLINE := $(BIN)/python tests/offline.py
 
 .PHONY: run test check bench
 
@@ -8,7 +9,12 @@ run: .venv/installed
 	$(BIN)/shoal up examples/board
 
 test: .venv/installed-dev
-	$(BIN)/python tests/offline.py $(BIN)/pytest $(ARGS)
+ifdef ARGS
+	$(OFFLINE) $(BIN)/pytest $(ARGS)
+else
+	$(OFFLINE) $(BIN)/pytest -q -m 'not ray' -n 2 --dist worksteal
+	$(OFFLINE) $(BIN)/pytest -q -m ray
+endif
 
 check: .venv/installed-dev
 	$(BIN)/ruff check
@@ -17,7 +23,7 @@ check: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/python tests/offline.py $(BIN)/python -m bench $(ARGS)
+	$(OFFLINE) $(BIN)/python -m bench $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 import time
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING, Any
 
 from shoal.errors import ShoalError
+from shoal.fair import FairQueue
 from shoal.jobs import Job, Reply, Ticket, pack, timeout, unpack_replies
 from shoal.network import Network, Unreachable
 from shoal.quota import Quota, Share
@@ -68,7 +69,7 @@ class Link:
         self._sender = secrets.token_urlsafe(9)
         self._next_number = 0
         self._open: OrderedDict[int, _Errand] = OrderedDict()
-        self._queue: deque[_Errand] = deque()
+        self._queue: FairQueue[_Errand] = FairQueue()
         self._session: _Session | None = None
         self._clocks: dict[str, float] = {}  # at least how far each is ahead of our monotonic one
         self._turn = 0  # which node a stale link tries next
@@ -90,7 +91,7 @@ class Link:
         if job.writes and job.ticket is None:
             job.ticket = Ticket(self._sender, errand.number, floor=next(iter(self._open)))
         self._next_number += len(job.calls)
-        self._queue.append(errand)
+        self._queue.add(job.party, errand)
         if not self._pump_due:
             self._pump_due = True
             loop.call_soon(self._pump)
@@ -101,7 +102,7 @@ class Link:
     def close(self, error: ShoalError) -> None:
         self._closed, self._session = error, None
         self._tasks.cancel()
-        self._queue.clear()
+        self._queue = FairQueue()
         for errand in list(self._open.values()):
             self._finish(errand, error.failure.error())
 
@@ -126,7 +127,7 @@ class Link:
             session.heard_at = now
         clock = self._clocks.get(session.node) or time.time() - now
         while self._queue and size < EXCHANGE_WEIGHT and len(jobs) < self._pace:
-            errand = self._queue.popleft()
+            errand = self._queue.take()
             if errand.number in self._open:
                 errand.job.deadline = errand.deadline + clock
                 jobs[errand.number] = errand.job
@@ -185,7 +186,7 @@ class Link:
             not_run = {reply.id for reply in returned if not reply.ran}
             for number, (_, errand) in reversed(session.sent.items()):
                 errand.job.resent |= number not in not_run
-                self._queue.appendleft(errand)
+                self._queue.put_back(errand.job.party, errand)
             self._turn += 1
 
     def _finish(self, errand: _Errand, end: bytes | ShoalError) -> None:

@@ -4,9 +4,13 @@ from shoal import sandbox
 from tests.harness import Cluster
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that start a cluster of their own go first, so that only one runs at a time."""
     items.sort(key=lambda item: "cluster" in item.fixturenames)
+    for item in items:
+        if {"cluster", "own", "harmed"} & set(item.fixturenames):
+            item.add_marker("ray")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -88,6 +88,7 @@ class Cluster:
     def launch(self):
         """Start it, and don't wait."""
         assert os.environ.get("SHOAL_TEST_ONLINE") or is_offline(), "use `make test`"
+        assert "PYTEST_XDIST_WORKER" not in os.environ, "mark this test with `ray`"
         (self.data / "credentials.json").unlink(missing_ok=True)
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True)
 class Timing:
     # The longest that a leader goes without sending to a follower.
-    heartbeat_s: float = 0.25
+    heartbeat_s: float = 0.15
     # A leader that was silent this long is presumed lost, and its followers grant pre-votes.
-    silence_s: float = 0.8
+    silence_s: float = 0.6
     # A voter stands unasked after 1 to 1.4 times this, and a leader with no quorum steps down.
-    election_s: float = 1.1
+    election_s: float = 1.0
     # How long the log is kept for a snapshot's receiver that stands still, as it does to install.
     patience_s: float = 30.0
     # Appends with entries in flight to one follower. Few, so that what waits goes together.

@@ -17,7 +17,7 @@ from shoal.waiting import Signal, Tasks
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-TICK_S = 0.09
+TICK_S = 0.05
 # The next entry carries the commit index for free, so a message for that alone is put off. It is
 # put off less for a follower at which a view or a stream has lately waited for news.
 ANNOUNCE_S = 0.03

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from shoal.errors import ShoalError
+from shoal.fair import FairQueue
 from shoal.replica.applog import AppLog
-from shoal.replica.fair import FairQueue
 from shoal.replica.lane import Lane
 from shoal.replica.turns import Turn
 from shoal.runs import Hit, Outcome, Query

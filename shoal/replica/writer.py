@@ -9,10 +9,10 @@ from math import inf
 
 from shoal.chains import CADENCE, Chain
 from shoal.errors import ShoalError
+from shoal.fair import FairQueue
 from shoal.jobs import Answer, Call, Elsewhere, Job, pack
 from shoal.replica import outcomes, uploads
 from shoal.replica.applog import AppLog
-from shoal.replica.fair import FairQueue
 from shoal.replica.lane import Lane
 from shoal.replica.reign import Reign
 from shoal.replica.runner import Ran, Runner, Uncommitted, runs_alone

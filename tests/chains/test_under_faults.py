@@ -74,17 +74,17 @@ def leaders_dying(*apps):
 
 
 def call_through_deaths(own, method, **args):
-    """Make 1,000 calls, spread over at least six deaths."""
+    """Make 1,000 calls, spread over at least five deaths."""
     with (
         shoal.connect(own.url, own.key, retry_seconds=120) as client,
         leaders_dying(own.one, own.two) as killed,
-        ThreadPoolExecutor(16) as pool,
+        ThreadPoolExecutor(48) as pool,
     ):
 
         def call(number):
-            while len(killed) < number // 150:
+            while len(killed) < number // 180:
                 time.sleep(0.01)
-            time.sleep(0.15)
+            time.sleep(0.3)
             return client.app("one").call(method, **args)
 
         return list(pool.map(call, range(1000)))

@@ -211,24 +211,17 @@ def assert_kept(app, answer):
         assert take(blocks, 1)[0]["data"]["value"] == answer["result"]
 
 
-def test_an_answered_write_survives_the_death_of_every_process(victim, app):
+def test_an_answered_write_and_a_revocation_survive_the_death_of_every_process(victim, app):
+    revoked, victim.key = victim.key, ok(victim.post("/account/keys"))["key"]
+    first = ok(victim.get("/account/keys"))["keys"][0]
+    ok(victim.request("DELETE", f"/account/keys/{first['id']}"))
     drawn = written(app, "draw", key="before")["result"]
     answer = written(app, key="kept")
     parts.kill_everything(victim)
-    victim.start()
+    victim.start()  # with a new key in its credentials
+    assert victim.get("/account", key=revoked).status_code == 401
     assert_kept(app, answer)
     assert not set(drawn) & set(written(app, "draw", key="after")["result"])
-
-
-def test_a_revoked_first_key_is_replaced_at_the_next_start(victim):
-    revoked = victim.key
-    other = ok(victim.post("/account/keys"))["key"]
-    first = ok(victim.get("/account/keys"))["keys"][0]
-    ok(victim.request("DELETE", f"/account/keys/{first['id']}", key=other))
-    victim.stop()
-    victim.start()
-    assert victim.get("/account", key=revoked).status_code == 401
-    assert ok(victim.get("/account")) == {"account": victim.account}
 
 
 def test_the_cluster_comes_back_when_the_raylet_dies_and_refills_a_deleted_node(victim, app):

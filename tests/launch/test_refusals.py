@@ -12,6 +12,8 @@ from shoal.launch.folder import open_nodes
 from shoal.settings import Settings
 from tests.harness import APPS, free_ports
 
+pytestmark = pytest.mark.ray
+
 
 @pytest.fixture
 def refusal(tmp_path):

@@ -21,6 +21,8 @@ from tests.launch import installing
 from tests.launch.installing import ROOT, run
 from tests.offline import is_offline
 
+pytestmark = pytest.mark.ray
+
 
 def is_loopback(text):
     address = ipaddress.ip_address(text)

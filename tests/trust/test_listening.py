@@ -19,6 +19,8 @@ from tests.client.conftest import TALLY
 from tests.harness import Cluster, eventually, kill
 from tests.offline import is_offline
 
+pytestmark = pytest.mark.ray
+
 PAGE = "https://page.example"
 
 
