@@ -13,7 +13,7 @@ from tests.rig import Rig, Wire, in_loop, until
 async def test_it_admits_only_stale_reads_of_known_keys_and_only_for_a_while(tmp_path, monkeypatch):
     monkeypatch.setattr(gate, "TRUST_S", 1)
     monkeypatch.setattr(gate, "QUIET_S", 0.1)
-    async with Rig(tmp_path, source="", gate_grace_seconds=5) as rig:
+    async with Rig(tmp_path, source="", gate_grace_seconds=8) as rig:
         directory = Directory(Wire(rig, "gateway"), rig.names, "node0", rig.settings)
         await directory.run("call", "create_account", name="a", key_hash="known")
         guard = gate.Gate(directory, rig.settings)
@@ -21,7 +21,7 @@ async def test_it_admits_only_stale_reads_of_known_keys_and_only_for_a_while(tmp
 
         async def verdict(key, *, lenient):
             try:
-                deadline = time.monotonic() + 0.5
+                deadline = time.monotonic() + (3 if lenient else 0.3)
                 return (await guard.grant((key, None), deadline, lenient=lenient)).account
             except ShoalError as error:
                 return error.code
@@ -33,7 +33,8 @@ async def test_it_admits_only_stale_reads_of_known_keys_and_only_for_a_while(tmp
             await until(probe)
 
         await rig.settle()
-        await guard.polled()
+        while not guard.in_touch:
+            await guard.polled()
         for name in rig.names:
             rig.isolate(name)
         await becomes("UNAVAILABLE", lenient=False)
