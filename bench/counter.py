@@ -1,5 +1,6 @@
 """The smallest app, beside an empty FastAPI route on the same listener."""
 
+import time
 from functools import partial
 
 from bench.figures import Figure, alternate, ratios
@@ -16,7 +17,9 @@ def run(cluster):
         app.settled()
         yield from _many_callers(app)
         yield from _one_caller(app)
-        yield Figure("Deploy a new app", _rounds(_deploy_ms, cluster), " ms", at_most=2000)
+        for name, rest_s in [("after a rest", 8), ("right after another", 0)]:
+            deploys = _rounds(partial(_deploy_ms, rest_s), cluster)
+            yield Figure(f"Deploy a new app, {name}", deploys, " ms", at_most=2000)
         failovers = _rounds(_failover_ms, app)
         yield Figure("From the leader's death to a write", failovers, " ms", at_most=2000)
 
@@ -66,9 +69,10 @@ def _one_caller(app):
     assert app.view("read") == before + ROUNDS * times
 
 
-def _deploy_ms(cluster, round):
+def _deploy_ms(rest_s, cluster, round):
     """From the upload of a bundle that is new to the cluster, to the first answered write."""
-    code, name = f"# {round}\n{source('counter')}", f"new{round}"
+    time.sleep(rest_s)
+    code, name = f"# {rest_s} {round}\n{source('counter')}", f"new{round}"
     taken = elapsed_ms(lambda: cluster.deploy(code, name).call("add"))
     cluster.request("DELETE", f"/apps/{name}")
     return taken

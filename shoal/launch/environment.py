@@ -21,6 +21,7 @@ FIXED = {
     # Ray would kill replicas for memory that other programs on the machine use.
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_worker_maximum_startup_concurrency": "8",
+    "RAY_max_pending_lease_requests_per_scheduling_category": "1",  # so that spares' tasks queue
     "RAY_preload_python_modules": "shoal.actors.replica",  # while workers wait to be used
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",  # it would open a proxy on port 8000

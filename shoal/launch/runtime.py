@@ -17,6 +17,7 @@ import ray
 
 from shoal.actors.coordinator import start_coordinator
 from shoal.actors.network import NAMESPACE
+from shoal.actors.spares import RESOURCES, keep_spares
 from shoal.launch.processes import end_session, is_alive
 from shoal.node import Node
 from shoal.serve.gateway import start_gateways
@@ -35,7 +36,7 @@ def main() -> None:
         _end_after(partial(_first_death, _essential_processes()), scratch)
         start_coordinator(nodes, settings.plain())
         start_gateways(nodes, settings)
-        threading.Event().wait()
+        keep_spares()
     except BaseException:
         traceback.print_exc()
         _end(scratch)
@@ -51,6 +52,7 @@ def _start_ray(nodes: list[Node], settings: Settings, scratch: str) -> None:
         # Actors ask for none, but Ray starts this many workers at once, and all will be needed.
         num_cpus=3 * len(nodes) + 2,
         num_gpus=0,
+        resources=RESOURCES,
         include_dashboard=False,
         object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=scratch,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # A sender's next jobs wait for its last exchange, so a slow job holds that up only briefly, and
 # one that is known to wait for something else more briefly still.
 LINGER_S = 0.04
-BRIEF_S = 0.005
+BRIEF_S = 0.015
 POLL_S = 0.4
 FORGET_S = 30
 

@@ -1,0 +1,34 @@
+"""Idle workers, of which Ray makes actors at once. Starting one takes most of a second."""
+
+from contextlib import suppress
+from itertools import cycle
+from typing import Any
+
+import psutil
+import ray
+from ray.exceptions import RayError
+
+SPARES = (3, 6)  # for one app, and then for two
+BUSY_PERCENT = 50  # starting workers would only slow a deploy or a load that is under way
+RESOURCES = {"spares": 1}
+PAUSE_S = 1
+
+
+def _nothing() -> None:
+    pass
+
+
+_task: Any = ray.remote(resources=RESOURCES)(_nothing)
+
+
+def keep_spares() -> None:
+    """Ray has no call for this, but it starts as many workers as there are tasks waiting.
+
+    A worker that has run a task can't become an actor. These tasks can only run one at a time, so
+    they all go to the same worker, and leave the others fresh.
+    """
+    for wanted in cycle(SPARES):
+        while psutil.cpu_percent(PAUSE_S) > BUSY_PERCENT:
+            pass
+        with suppress(RayError):
+            ray.get([_task.remote() for _ in range(wanted + 1)])
