@@ -149,4 +149,4 @@ def test_many_large_results_reach_their_handlers_under_one_leader(a, b):
     task = ["task", "shop.b.write", [["text", 200_000]], {"on_success": "measured"}]
     results(a, "write", *[task] * 50)
     count_reaches(a, "measured", 50 * 200_000)
-    assert a.status()["term"] == term
+    assert a.settled()["term"] == term

@@ -1,4 +1,5 @@
 import hashlib
+import subprocess
 
 import pytest
 
@@ -119,10 +120,11 @@ def test_an_account_is_made_only_once(cluster):
 
 
 def test_no_key_is_stored_but_in_the_credentials(cluster):
-    keys = [key.encode() for key in (cluster.key, cluster.ops_key, cluster.new_account()[1])]
-    for path in cluster.data.rglob("*"):
-        if path.is_file() and path.name != "credentials.json":
-            assert not any(key in path.read_bytes() for key in keys), path
+    keys = [cluster.key, cluster.ops_key, cluster.new_account()[1]]
+    # grep goes on when the store of a deleted app vanishes under it.
+    words = ["grep", "-rlsF", *(f"-e{key}" for key in keys), cluster.data]
+    holders = subprocess.run(words, capture_output=True, text=True).stdout.splitlines()
+    assert holders == [str(cluster.data / "credentials.json")]
     assert (cluster.data / "credentials.json").stat().st_mode & 0o777 == 0o600
     assert cluster.data.stat().st_mode & 0o777 == 0o700
 

@@ -182,7 +182,7 @@ def test_a_runaway_method_fails_and_the_same_leader_serves_the_next_call(app, ho
     before, value = app.settled(), app.view("read")
     assert error_of(app.intent("misbehave", {"how": how})) == (422, code)
     assert app.call("add") == value + 1
-    after = app.status()
+    after = app.settled()
     assert (after["leader"], after["term"]) == (before["leader"], before["term"])
     assert [r["pid"] for r in after["replicas"]] == [r["pid"] for r in before["replicas"]]
 
