@@ -10,7 +10,7 @@ from ray.exceptions import RayError
 
 SPARES = (3, 6)  # for one app, and then for two
 BUSY_PERCENT = 50  # starting workers would only slow a deploy or a load that is under way
-RESOURCES = {"spares": 1}
+RESOURCES = {"spares": 1.0}
 PAUSE_S = 1
 
 
