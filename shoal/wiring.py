@@ -9,6 +9,7 @@ from shoal.chains import event_hop
 from shoal.directory.tables import Deployment, Receiver
 from shoal.mail import Subscription
 from shoal.names import full_name, heard_event
+from shoal.sdk.changes import CHANGE_EVENTS
 
 MAX_CIRCLES = 100
 # There can be exponentially many paths to try.
@@ -48,7 +49,7 @@ def wires(apps: Sequence[Deployment]) -> list[Wire]:
             for publisher in filter(app.is_neighbour, apps):
                 if event := heard_event(receiver.on, app.name, publisher.name):
                     narrower = event in publisher.narrower
-                    is_change = narrower or event in ("created", "updated", "deleted", "sync")
+                    is_change = narrower or event in CHANGE_EVENTS
                     about = (receiver.method, receiver.kind, receiver.conditional or narrower)
                     found.append(Wire(publisher.name, event, app.name, *about, is_change))
     return found

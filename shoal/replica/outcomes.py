@@ -12,12 +12,12 @@ from shoal.mail import Cancel, Mail, Message, Post, Publish, Subscription
 from shoal.names import split_endpoint
 from shoal.replica.turns import Home, Turn
 from shoal.runs import Outcome, State, Task
+from shoal.sdk.changes import CHANGE_EVENTS
 from shoal.store import Record
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-CHANGES = ("created", "updated", "deleted", "sync")
 ENVELOPE_BYTES = 200  # a message's row, less its trail and its payload
 
 Subscriptions = Mapping[str, Sequence[Subscription]]  # by event
@@ -97,13 +97,15 @@ def _publish(
     for event, space, key in outcome.narrowed:
         narrower[space, key].append(event)
     changes, emitted = [], []
-    if turn.method.kind == "transition" and (narrower or not heard.keys().isdisjoint(CHANGES)):
+    if turn.method.kind == "transition" and (
+        narrower or not heard.keys().isdisjoint(CHANGE_EVENTS)
+    ):
         for number, (space, key, value) in enumerate(outcome.writes):
             if not space.startswith(("~", "!")) and (old := before.get(space, key)) != value:
                 kind = "created" if old is None else "deleted" if value is None else "updated"
                 size = len(key) + len(old or b"") + len(value or b"")
                 changes += notices([kind, "sync", *narrower[space, key]], number, size)
     for number, each in enumerate(outcome.events):
-        if each.kind not in CHANGES:  # their receivers expect a Change
+        if each.kind not in CHANGE_EVENTS:  # their receivers expect a Change
             emitted += notices([each.kind], number, len(each.data))
     return Publish(app, turn.chain(), list(numbers), changes, emitted), total
