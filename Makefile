@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OFFLINE := $(BIN)/python tests/offline.py
 
-.PHONY: run test check bench
+.PHONY: run test test-long check bench
 
 run: .venv/installed
 	$(BIN)/shoal up examples/board
@@ -13,8 +13,11 @@ ifdef ARGS
 	$(OFFLINE) $(BIN)/pytest $(ARGS)
 else
 	$(OFFLINE) $(BIN)/pytest -q -m 'not ray' -n 2 --dist worksteal
-	$(OFFLINE) $(BIN)/pytest -q -m ray
+	$(OFFLINE) $(BIN)/pytest -q -m 'ray and not long'
 endif
+
+test-long: .venv/installed-dev
+	$(OFFLINE) $(BIN)/pytest -q -m long $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check

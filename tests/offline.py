@@ -12,10 +12,12 @@ import subprocess
 import sys
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+LAB_PREFIX = "lab-"  # of the links to test hosts, which lead nowhere else
 
 
 def is_offline():
-    return [name for _, name in socket.if_nameindex() if name != "lo" and _is_up(name)] == []
+    names = [name for _, name in socket.if_nameindex() if not name.startswith(LAB_PREFIX)]
+    return not any(name != "lo" and _is_up(name) for name in names)
 
 
 def _is_up(name):
