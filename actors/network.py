@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,9 +38,12 @@ class RayNetwork:
         self._contacts: dict[str, _Contact] = {}
 
     def ask(self, group: str, node: str, method: str, *args: Any) -> asyncio.Future[Any]:
-        return self.ask_actor(replica_name(group, node), method, *args)
+        return self._ask_actor(replica_name(group, node), method, *args)
 
-    def ask_actor(self, name: str, method: str, *args: Any) -> asyncio.Future[Any]:
+    def ask_coordinator(self, method: str, *args: Any) -> asyncio.Future[Any]:
+        return self._ask_actor(COORDINATOR, method, *args)
+
+    def _ask_actor(self, name: str, method: str, *args: Any) -> asyncio.Future[Any]:
         contact = self._contacts.get(name) or self._contacts.setdefault(name, _Contact())
         loop = asyncio.get_running_loop()
         answer = loop.create_future()
@@ -65,7 +69,7 @@ class RayNetwork:
             send()
         return answer
 
-    def forget(self, group: str, nodes: list[str]) -> None:
+    def forget(self, group: str, nodes: Iterable[str]) -> None:
         for node in nodes:
             self._contacts.pop(replica_name(group, node), None)
 

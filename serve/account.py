@@ -31,7 +31,7 @@ async def account(visit: Visit) -> Response:
 
 @router.get("/nodes")
 async def nodes(visit: Visit) -> Response:
-    return json_response({"nodes": [node.url for node in visit.station.nodes]})
+    return json_response({"nodes": [node.url for node in visit.station.roster.nodes if node.url]})
 
 
 @router.get("/account/keys")

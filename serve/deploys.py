@@ -52,7 +52,7 @@ async def upload(visit: Visit) -> Response:
 async def create(visit: Visit) -> Response:
     settings, directory = visit.settings, visit.station.directory
     wanted = await visit.parse(Create, settings.max_args_bytes + settings.max_metadata_bytes)
-    nodes = [node.name for node in visit.station.nodes]
+    nodes = [node for node in visit.station.roster.nodes if not node.drained]
     if (wanted.replicas or 0) > len(nodes):
         raise ShoalError("BAD_REQUEST", f"replicas: the cluster has only {len(nodes)} nodes")
     if len(values.encode(wanted.args)) > settings.max_args_bytes:
@@ -67,7 +67,7 @@ async def create(visit: Visit) -> Response:
         access=wanted.access or "members",
         organization=wanted.organization and account_name(wanted.organization, "an organization"),
         metadata=check_metadata(wanted.metadata, settings) or {},
-        nodes=nodes,
+        alive=visit.station.roster.alive,
         replicas=wanted.replicas or DEFAULT_REPLICAS,
         max_apps=settings.max_apps,
     )

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec import Raw, msgpack
 
 from shoal import values
+from shoal.app_group import AppGroup
 from shoal.errors import ShoalError
 from shoal.events import Page, event_id, reaches, split
-from shoal.group import Group
 from shoal.network import Unreachable
 from shoal.runs import Event
 from shoal.serve.streams import KEEP_ALIVE, KEEP_ALIVE_S, data_line
@@ -38,7 +38,7 @@ class Frame(NamedTuple):
 
 
 class Feed:
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: AppGroup) -> None:
         self._group = group
         self._source = 0  # which of the group's nodes to ask
         self._recent: list[Frame] = []  # every event after `_start`
@@ -148,13 +148,18 @@ class Feed:
 
     async def _fetch(self, after: int) -> tuple[list[Frame], bool]:
         """The next frames, if any come soon, and whether a gap precedes them."""
-        source = self._source
+        group, source = self._group, self._source
+        if group.app.asleep:
+            if after >= group.app.rest.newest_event:
+                await group.changed.wait()
+                return [], False
+            group.rouse()
         with contextlib.suppress(Unreachable, TimeoutError):
-            asked = self._group.ask(self._group.nodes[source], "events", after)
+            asked = group.ask(group.nodes[source % len(group.nodes)], "events", after)
             if packed := await asyncio.wait_for(asked, ANSWER_S):
                 page = _unpack_page(packed)
                 return [_frame(*event) for event in page.events], page.gap
-        self._source = (source + 1) % len(self._group.nodes)
+        self._source = source + 1
         await asyncio.sleep(PAUSE_S)
         return [], False
 

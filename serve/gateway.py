@@ -3,27 +3,19 @@
 Serve's own proxy would add an actor call to every request, and cap the number of open streams.
 """
 
-import asyncio
-import contextlib
 import gc
 from typing import Any
 
-import uvicorn
 from ray import serve
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray.serve._private import replica as serve_replica
 
+from shoal.actors import memory
+from shoal.actors.network import RayNetwork
 from shoal.node import Node
-from shoal.serve import api
+from shoal.serve.listener import Listener
 from shoal.serve.station import Station
 from shoal.settings import Settings
-
-BACKLOG = 4096
-
-
-class _Listener(uvicorn.Server):
-    def capture_signals(self) -> Any:
-        return contextlib.nullcontext()  # they are Ray's
 
 
 def _bind_to_loopback(server: Any, _address: str) -> Any:
@@ -31,33 +23,15 @@ def _bind_to_loopback(server: Any, _address: str) -> Any:
 
 
 class Gateway:
-    async def __init__(self, node: Node, nodes: list[Node], settings: Settings) -> None:  # type: ignore[misc]
+    async def __init__(self, node: Node, settings: Settings) -> None:  # type: ignore[misc]
         # Serve is about to open a port for other deployments, on every interface. None calls a
         # gateway, and Serve has no setting for it.
         vars(serve_replica)["add_port_to_grpc_server"] = _bind_to_loopback
-        app = api.build(settings.cors_origins)
-        app.state.station = station = Station(node, nodes, settings)
-        config = uvicorn.Config(
-            app,
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            backlog=BACKLOG,
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            timeout_keep_alive=75,
-            ssl_certfile=node.tls.file if node.tls else None,
-        )
-        listening = node.listen(BACKLOG)
-        self._serving: asyncio.Task[None] = station.tasks.start(
-            _Listener(config).serve([listening])
-        )
+        self._listener = Listener(Station(node, settings, RayNetwork(), memory.free_percent))
         gc.freeze()
 
     async def check_health(self) -> None:
-        if self._serving.done():
+        if self._listener.serving.done():
             raise RuntimeError("the listener has stopped")
 
 
@@ -74,7 +48,7 @@ def start_gateways(nodes: list[Node], settings: Settings) -> None:
     )(Gateway)
     serve.run_many(
         [
-            serve.RunTarget(deployment.bind(node, nodes, settings), node.name, route_prefix=None)
+            serve.RunTarget(deployment.bind(node, settings), node.name, route_prefix=None)
             for node in nodes
         ]
     )

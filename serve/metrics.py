@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from shoal.serve import meters, ops
+from shoal.serve.membership import DIRECTORY_NAME
 from shoal.serve.routing import OpsRoute, Visit
 
 router = APIRouter(route_class=OpsRoute)
@@ -19,8 +20,7 @@ Status = dict[str, Any]
 @router.get("/ops/metrics")
 async def metrics(visit: Visit) -> Response:
     directory, apps = await ops.groups(visit.station)
-    # No app's name has brackets.
-    cluster = _Cluster([{"app": "(directory)", **directory}, *apps], len(visit.station.streams))
+    cluster = _Cluster([{"app": DIRECTORY_NAME, **directory}, *apps], len(visit.station.streams))
     text = generate_latest(meters.REGISTRY) + generate_latest(cluster)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -32,7 +32,8 @@ class _Cluster(Collector):
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("shoal_streams", "Open streams on this node", self._streams)
         of_apps = [
-            (GaugeMetricFamily, "has_leader", "Whether a replica leads"),
+            (GaugeMetricFamily, "asleep", "Whether the app sleeps"),
+            (GaugeMetricFamily, "has_leader", "Whether a replica of an awake app leads"),
             (CounterMetricFamily, "elections", "Terms so far: each is one election"),
             (CounterMetricFamily, "entries", "Entries committed so far"),
             (GaugeMetricFamily, "outbox_messages", "Messages that are ready, delayed or parked"),
@@ -43,6 +44,10 @@ class _Cluster(Collector):
         up = GaugeMetricFamily("shoal_replica_up", "Whether a replica answers", labels=labels)
         lag = GaugeMetricFamily("shoal_replica_lag_entries", "Entries yet to apply", labels=labels)
         for group in self._groups:
+            apps["asleep"].add_metric([group["app"]], group.get("asleep", False))
+            if group.get("asleep"):
+                apps["parked_messages"].add_metric([group["app"]], group["replicas"][0]["parked"])
+                continue
             running = [replica for replica in group["replicas"] if replica["role"] != "down"]
             for replica in group["replicas"]:
                 up.add_metric([group["app"], replica["node"]], replica in running)

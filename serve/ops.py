@@ -8,13 +8,11 @@ from typing import Any
 import httpx
 from fastapi import APIRouter, Response
 
-from shoal.actors.network import COORDINATOR
-from shoal.directory.tables import Deployment
+from shoal.directory.tables import Deployment, KnownNode
 from shoal.errors import ShoalError
 from shoal.group import Group
 from shoal.names import account_name, key_hash, new_key
 from shoal.network import Unreachable
-from shoal.node import Node
 from shoal.serve.routing import Body, OpsRoute, Visit, json_response
 from shoal.serve.station import Station
 from shoal.trust.tls import pinned
@@ -46,9 +44,9 @@ async def node(visit: Visit) -> Response:
 @router.get("/ops/status")
 async def status(visit: Visit) -> Response:
     """It asks each part itself, so that it works best when it is needed most."""
-    station = visit.station
+    station, authorization = visit.station, visit.headers["authorization"]
     nodes, coordinator, (directory, apps) = await asyncio.gather(
-        asyncio.gather(*(_node(node, visit.headers["authorization"]) for node in station.nodes)),
+        asyncio.gather(*(_node(node, authorization) for node in station.roster.nodes)),
         _coordinator(station),
         groups(station),
     )
@@ -68,7 +66,7 @@ def _http(certificate: str | None) -> httpx.AsyncClient:
     return httpx.AsyncClient(timeout=PATIENCE_S, trust_env=False, verify=pinned(certificate))
 
 
-async def _node(node: Node, authorization: str) -> dict[str, Any]:
+async def _node(node: KnownNode, authorization: str) -> dict[str, Any]:
     try:
         answer = await _http(node.certificate).get(
             f"{node.direct_url}/ops/node", headers={"authorization": authorization}
@@ -76,12 +74,13 @@ async def _node(node: Node, authorization: str) -> dict[str, Any]:
         pid = answer.raise_for_status().json()["pid"]
     except httpx.HTTPError:
         pid = None
-    return {"node": node.name, "url": node.url, "alive": pid is not None, "pid": pid}
+    state = {"alive": pid is not None, "drained": node.drained, "lost": node.lost}
+    return {"node": node.name, "url": node.url, **state, "pid": pid}
 
 
 async def _coordinator(station: Station) -> dict[str, Any]:
     try:
-        pid = await asyncio.wait_for(station.network.ask_actor(COORDINATOR, "pid"), PATIENCE_S)
+        pid = await asyncio.wait_for(station.network.ask_coordinator("pid"), PATIENCE_S)
     except (Unreachable, TimeoutError):
         pid = None
     return {"pid": pid}
@@ -89,7 +88,8 @@ async def _coordinator(station: Station) -> dict[str, Any]:
 
 async def _apps(station: Station) -> list[dict[str, Any]]:
     async def one(app: Deployment) -> dict[str, Any]:
-        return {"app": app.name, "id": app.id, **await _group(station.line(app).group)}
+        known = {"app": app.name, "id": app.id, "asleep": app.asleep, "settled": app.settled}
+        return known | (_asleep(app) if app.asleep else await _group(station.line(app).group))
 
     try:
         apps = await station.directory.all_apps(wait_s=PATIENCE_S)
@@ -99,8 +99,15 @@ async def _apps(station: Station) -> list[dict[str, Any]]:
     return await asyncio.gather(*map(one, live))
 
 
+def _asleep(app: Deployment) -> dict[str, Any]:
+    rest = app.rest
+    state = {"role": "asleep", "commitIndex": rest.index, "appliedIndex": rest.index}
+    replica = DOWN | state | {"outbox": rest.outbox, "parked": rest.parked}
+    return {"leader": None, "term": None, "replicas": [{"node": n, **replica} for n in app.nodes]}
+
+
 async def _group(group: Group) -> dict[str, Any]:
-    answers = await group.survey("status", timeout_s=PATIENCE_S)
+    answers = await group.poll("status", timeout_s=PATIENCE_S)
     replicas = [{"node": node, **DOWN, **answers.get(node, {})} for node in sorted(group.nodes)]
     term = max(replica["term"] or 0 for replica in replicas)
     leaders = [r["node"] for r in replicas if r["role"] == "leader" and r["term"] == term]

@@ -28,7 +28,8 @@ async def own_parked(visit: Visit) -> Response:
 @operators.get("/ops/parked")
 async def all_parked(visit: Visit) -> Response:
     """The first page of each app that answers."""
-    apps = [app for app in await visit.station.directory.all_apps() if app.stage == "live"]
+    live = [app for app in await visit.station.directory.all_apps() if app.stage == "live"]
+    apps = [app for app in live if app.rest.parked or not app.asleep]
     pages = await asyncio.gather(*(_page(visit, app, 0) for app in apps), return_exceptions=True)
     rows = [row for page in pages if isinstance(page, list) for row in page]
     silent = [app.name for app, page in zip(apps, pages, strict=True) if not isinstance(page, list)]

@@ -13,8 +13,8 @@ from typing import Any
 from msgspec import Raw
 
 from shoal import values
+from shoal.app_group import AppGroup
 from shoal.errors import ShoalError
-from shoal.group import Group
 from shoal.network import Unreachable
 from shoal.presence import Announcement, Presence
 from shoal.serve.streams import KEEP_ALIVE, KEEP_ALIVE_S, data_line
@@ -26,7 +26,7 @@ TICK_S = 0.1
 
 
 class Room:
-    def __init__(self, group: Group, settings: Settings) -> None:
+    def __init__(self, group: AppGroup, settings: Settings) -> None:
         self._group, self._settings = group, settings
         self._shown: dict[str, bytes] = {}  # replaced, never changed, so that readers can share it
         self._step = (self._shown, b"")  # what was shown before, and the frame that leads from it
@@ -51,8 +51,7 @@ class Room:
             if not self._readers:
                 self._shown = table.now()
                 self._tasks.start(self._show(table))
-                for node in self._group.nodes:
-                    self._tasks.start(self._follow(node, table))
+                self._tasks.start(self._follow_all(table))
         self._readers += 1
         try:
             seen = self._shown
@@ -78,10 +77,21 @@ class Room:
 
     async def _gather(self) -> Presence:
         table = Presence(self._settings)
+        if self._group.app.asleep:  # an announcement would have woken it
+            return table
         for _, announcements in (await self._survey("present", None)).values():
             for announcement in announcements:
                 table.add(announcement)
         return table
+
+    async def _follow_all(self, table: Presence) -> None:
+        while True:
+            async with asyncio.TaskGroup() as tasks:
+                nodes = [] if self._group.app.asleep else self._group.nodes
+                following = [tasks.create_task(self._follow(node, table)) for node in nodes]
+                await self._group.changed.wait()
+                for task in following:
+                    task.cancel()
 
     async def _follow(self, node: str, table: Presence) -> None:
         mark = None

@@ -1,19 +1,24 @@
 """All that a gateway holds. None of it is more than a cache."""
 
+import asyncio
 import contextlib
+import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
+from starlette.datastructures import URL
 
 from shoal.abi import Abi
-from shoal.actors.network import RayNetwork
+from shoal.app_group import AppGroup
 from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
-from shoal.group import Group
 from shoal.names import key_hash
+from shoal.network import Network, Unreachable
 from shoal.node import FIRST_ACCOUNT, Identity, Node
 from shoal.passkeys import Passkeys
+from shoal.roster import Hello, Roster
 from shoal.serve.feed import Feed
 from shoal.serve.gate import Gate, app_not_found
 from shoal.serve.room import Room
@@ -21,16 +26,22 @@ from shoal.serve.streams import Streams
 from shoal.settings import Settings
 from shoal.waiting import Tasks
 
+HELLO_PATIENCE_S = 3
+PAUSE_S = 0.1
+
 
 @dataclass(slots=True)
 class Line:
     """This gateway's connections to one app."""
 
-    app: Deployment
-    group: Group
+    group: AppGroup
     feed: Feed
     room: Room
     _abi: Abi | None = None
+
+    @property
+    def app(self) -> Deployment:
+        return self.group.app
 
     async def abi(self, min_index: int) -> Abi:
         if self._abi is None:
@@ -40,32 +51,61 @@ class Line:
 
 
 class Station:
-    def __init__(self, node: Node, nodes: list[Node], settings: Settings) -> None:
-        self.node, self.nodes, self.settings = node, nodes, settings
+    def __init__(
+        self, node: Node, settings: Settings, network: Network, free_memory: Callable[[], float]
+    ) -> None:
+        self.node, self.settings, self.network = node, settings, network
         identity = node.identity()
         self.ops_key_hash = key_hash(identity.key("ops"))
         self.key_generation: int | None = None
-        origins = [f"{s}://{settings.rp_id}:{n.port}" for s in ("http", "https") for n in nodes]
-        origins += [f"https://{settings.rp_id}", *settings.cors_origins]
-        self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, origins)
-        self.network = RayNetwork()
-        self.directory = Directory(self.network, [n.name for n in nodes], node.name, settings)
+        self.roster = Roster()
+        self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, self._origins)
+        self.directory = Directory(network, identity.first_nodes, node.name, settings)
         self.gate = Gate(self.directory, settings)
         self.streams = Streams(self.gate, settings)
         self.tasks = Tasks()
         self._lines: dict[str, Line] = {}
-        for work in (self.gate.follow(), self.streams.police(), self._drop_deleted()):
+        self._enrolled = asyncio.Event()
+        for work in (self.gate.follow(), self.streams.police(), self._follow_apps()):
             self.tasks.start(work)
+        self.tasks.start(self._say_hello(identity, free_memory))
         self.tasks.start(self._offer_first_key(identity))
 
     def line(self, app: Deployment) -> Line:
-        if app.id not in self._lines:
-            group = Group(self.network, app.id, app.nodes, self.node.name, self.settings)
-            self._lines[app.id] = Line(app, group, Feed(group), Room(group, self.settings))
-        return self._lines[app.id]
+        if not (line := self._lines.get(app.id)):
+            group = AppGroup(self.network, self.directory, app, self.node.name, self.settings)
+            line = self._lines[app.id] = Line(group, Feed(group), Room(group, self.settings))
+        elif app is not line.group.app:
+            line.group.follow(app)
+        return line
+
+    def _origins(self) -> list[str]:
+        """Where a page that uses a passkey may come from."""
+        domain, ports = self.settings.rp_id, {URL(n.direct_url).port for n in self.roster.nodes}
+        own = [f"{s}://{domain}:{port}" for s in ("http", "https") for port in ports if port]
+        return [*own, f"https://{domain}", *self.settings.cors_origins]
+
+    async def _say_hello(self, identity: Identity, free_memory: Callable[[], float]) -> None:
+        disk = hashlib.sha256(identity.receipt_seed).hexdigest()[:16]
+        while True:
+            hello = Hello(self.node, disk, identity.first_nodes, free_memory())
+            try:
+                asked = self.network.ask_coordinator("hello", hello, self.roster)
+                roster: Roster = await asyncio.wait_for(asked, HELLO_PATIENCE_S)
+            except (Unreachable, TimeoutError):
+                await asyncio.sleep(PAUSE_S)
+                continue
+            if roster.nodes:
+                self.roster = roster
+                self.directory.group.place(roster.directory)
+            else:  # the coordinator has yet to read the directory
+                await asyncio.sleep(PAUSE_S)
+            if roster.nodes and all(n.url for n in roster.nodes if n.name in roster.alive):
+                self._enrolled.set()
 
     async def _offer_first_key(self, identity: Identity) -> None:
         """Find the first of the first account's keys that has not been revoked."""
+        await self._enrolled.wait()  # the launcher takes the key as a sign that all is ready
         generation = 0
         while self.key_generation is None:
             with contextlib.suppress(ShoalError):
@@ -76,17 +116,21 @@ class Station:
                     self.key_generation = generation
                 generation += 1
 
-    async def _drop_deleted(self) -> None:
+    async def _follow_apps(self) -> None:
+        """A sleeping app's line is left as it is until it is used, unless it has a stream."""
         seen = (0, 0)
         while True:
             await self.gate.polled()
             if seen == (now := (self.directory.index, len(self._lines))):
                 continue
             with contextlib.suppress(ShoalError):
-                held = set(self._lines)
-                apps = await self.directory.all_apps("stale")
-                for id in held - {app.id for app in apps if app.stage != "ending"}:
+                asked = {id for id, line in self._lines.items() if not line.app.asleep}
+                asked |= self.streams.apps() & self._lines.keys()
+                apps = {app.id: app for app in await self.directory.awake_apps(list(asked))}
+                for id in apps.keys() & self._lines.keys():
+                    self.line(apps[id])
+                for id in asked - apps.keys():
                     line = self._lines.pop(id)
                     line.group.close(app_not_found(line.app.name))
-                    self.network.forget(id, line.app.nodes)
+                    self.network.forget(id, line.app.holders)
                 seen = now

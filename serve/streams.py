@@ -46,6 +46,10 @@ class Streams:
     def __len__(self) -> int:
         return self._count
 
+    def apps(self) -> set[str]:
+        """The ids of those that have a stream open."""
+        return {app_id for _, app_id in self._open}
+
     async def open(
         self, question: Question, app_id: str, chunks: AsyncGenerator[bytes, None]
     ) -> Response:

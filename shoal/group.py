@@ -26,10 +26,20 @@ class Group:
         window: int = 1,
     ) -> None:
         self.id = id
-        self.nodes = sorted(nodes, key=lambda node: node != here)  # the nearest first
-        self._network, self._settings = network, settings
-        self._leader = Link(network, id, self.nodes, settings, stale=False, window=window)
-        self._any = Link(network, id, self.nodes, settings, stale=True, window=window)
+        self.nodes: list[str] = []  # the nearest first
+        self._network, self._here, self._settings = network, here, settings
+        self._leader = Link(network, id, self.rouse, settings, stale=False, window=window)
+        self._any = Link(network, id, self.rouse, settings, stale=True, window=window)
+        self.place(nodes)
+
+    def place(self, nodes: list[str]) -> None:
+        if {*nodes} != {*self.nodes}:
+            self.nodes = sorted(nodes, key=lambda node: node != self._here)
+            self._leader.place(self.nodes)
+            self._any.place(self.nodes)
+
+    def rouse(self) -> None:
+        """Called again and again while jobs wait, and no replica takes them."""
 
     def send(self, job: Job, deadline: float) -> asyncio.Future[bytes]:
         return (self._any if job.kind == "stale" else self._leader).send(job, deadline)
@@ -55,6 +65,10 @@ class Group:
         return self._network.ask(self.id, node, method, *args)
 
     async def survey(self, method: str, *args: Any, timeout_s: float = 0.5) -> dict[str, Any]:
+        """A `poll` that a sleeping app answers too."""
+        return await self.poll(method, *args, timeout_s=timeout_s)
+
+    async def poll(self, method: str, *args: Any, timeout_s: float = 0.5) -> dict[str, Any]:
         """The answers of those replicas that give one in time, by node."""
 
         async def one(node: str) -> Any:

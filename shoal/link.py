@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -56,7 +57,7 @@ class Link:
         self,
         network: Network,
         group: str,
-        nodes: list[str],
+        on_stall: Callable[[], None],
         settings: "Settings",
         *,
         stale: bool,
@@ -64,7 +65,9 @@ class Link:
     ) -> None:
         """An actor call costs the same whatever it holds, so jobs gather once `window` are out."""
         self._window = window
-        self._network, self._group, self._nodes = network, group, nodes
+        self._network, self._group, self._on_stall = network, group, on_stall
+        self._nodes: list[str] = []
+        self._answered_at = 0.0  # or when jobs began to wait
         self._quota, self._stale = Quota(settings), stale
         self._sender = secrets.token_urlsafe(9)
         self._next_number = 0
@@ -87,6 +90,8 @@ class Link:
         share = self._quota.take(job)
         loop = asyncio.get_running_loop()
         errand = _Errand(self._next_number, job, share, deadline, loop.create_future())
+        if not self._open:
+            self._answered_at = time.monotonic()
         self._open[errand.number] = errand
         if job.writes and job.ticket is None:
             job.ticket = Ticket(self._sender, errand.number, floor=next(iter(self._open)))
@@ -99,6 +104,14 @@ class Link:
             self._watching = self._tasks.start(self._watch())
         return errand.done
 
+    def place(self, nodes: list[str]) -> None:
+        self._nodes = nodes
+        if self._session and self._session.node not in nodes:
+            self._leave([])
+        if self._seeking:
+            self._seeking.cancel()  # it begins again, with these nodes
+            self._seeking = None
+
     def close(self, error: ShoalError) -> None:
         self._closed, self._session = error, None
         self._tasks.cancel()
@@ -109,7 +122,7 @@ class Link:
     def _pump(self) -> None:
         self._pump_due = False
         if (session := self._session) is None:
-            if self._queue:
+            if self._queue and self._nodes:
                 self._seek(after_term=0)
             return
         while self._queue and session.flying < self._window:
@@ -178,6 +191,8 @@ class Link:
                 returned.append(reply)
         if returned:
             self._leave(returned)
+        else:
+            self._answered_at = session.heard_at
 
     def _leave(self, returned: list[Reply]) -> None:
         """End the session. Its jobs may have run, but for those that were returned as not run."""
@@ -222,7 +237,7 @@ class Link:
                 try:
                     term = await self._network.ask(self._group, node, "leads", floor)
                 except Unreachable:
-                    await asyncio.sleep(5 * PAUSE_S)
+                    await asyncio.sleep(2 * PAUSE_S)
                     continue
                 if term:
                     self._leave([])
@@ -230,9 +245,11 @@ class Link:
                     return
 
         asking = [self._tasks.start(ask(node)) for node in self._nodes]
-        await asyncio.wait(asking, return_when=asyncio.FIRST_COMPLETED)
-        for task in asking:
-            task.cancel()
+        try:
+            await asyncio.wait(asking, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in asking:
+                task.cancel()
         asyncio.get_running_loop().call_soon(self._pump)
 
     async def _watch(self) -> None:
@@ -243,6 +260,8 @@ class Link:
                 self._finish(errand, self._too_late(errand))
             if session := self._session:
                 self._check(session, now)
+            if self._open and now - self._answered_at > (2 * STALL_S if session else WATCH_S):
+                self._on_stall()
             self._pump()
 
     def _check(self, session: _Session, now: float) -> None:

@@ -1,7 +1,10 @@
-"""How one process reaches a replica. Ray provides it in a cluster."""
+"""How one process reaches the actors. Ray provides it in a cluster."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any, Protocol
+
+from shoal.node import Node
 
 
 class Unreachable(Exception):
@@ -14,3 +17,20 @@ class Unreachable(Exception):
 class Network(Protocol):
     def ask(self, group: str, node: str, method: str, *args: Any) -> asyncio.Future[Any]:
         """Call a method of a `Replica`. The request leaves at once, and has no deadline."""
+
+    def ask_coordinator(self, method: str, *args: Any) -> asyncio.Future[Any]: ...
+
+    def forget(self, group: str, nodes: Iterable[str]) -> None:
+        """These replicas' actors have ended."""
+
+
+class Actors(Protocol):
+    """The coordinator's hold on the replicas' actors. Each call may raise `Unreachable`."""
+
+    async def start(self, group: str, app: str, node: Node) -> None:
+        """Start one, unless it exists. It is started again whenever it dies."""
+
+    async def stop(self, group: str, node: str) -> None: ...
+
+    async def running(self) -> set[tuple[str, str]]:
+        """The group and the node of each."""

@@ -3,7 +3,7 @@
 import hmac
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import webauthn
@@ -25,7 +25,7 @@ Purpose = Sequence[object]  # all that a challenge is bound to
 
 
 class Passkeys:
-    def __init__(self, secret: bytes, rp_id: str, origins: list[str]) -> None:
+    def __init__(self, secret: bytes, rp_id: str, origins: Callable[[], list[str]]) -> None:
         self._secret, self._rp_id, self._origins = secret, rp_id, origins
 
     def creation_options(self, purpose: Purpose, account: str, known: list[Passkey]) -> Json:
@@ -45,7 +45,7 @@ class Passkeys:
                 credential=credential,
                 expected_challenge=self._own_challenge(purpose, credential),
                 expected_rp_id=self._rp_id,
-                expected_origin=self._origins,
+                expected_origin=self._origins(),
             )
         except Exception as error:  # on malformed input, the library's parsers raise all kinds
             raise ShoalError("BAD_REQUEST", f"the credential was refused: {error}") from None
@@ -75,7 +75,7 @@ class Passkeys:
                 credential=assertion,
                 expected_challenge=challenge,
                 expected_rp_id=self._rp_id,
-                expected_origin=self._origins,
+                expected_origin=self._origins(),
                 credential_public_key=passkey.public_key,
                 credential_current_sign_count=0,  # a challenge is spent once, which says more
             )

@@ -74,7 +74,17 @@ class Settings(BaseSettings):
     cors_origins: Origins = []
     deploy_seconds: PositiveFloat = 30
     max_metadata_bytes: PositiveInt = 16 * KIB
-    max_apps: PositiveInt = 64  # each replica is a process of about 100 MiB
+
+    # Many apps. An awake one has a process of about 100 MiB for each replica.
+    max_apps: PositiveInt = 4096
+    idle_seconds: PositiveFloat = 300
+    # Past either of these, apps sleep sooner, the longest idle first.
+    max_awake_apps: PositiveInt = 24
+    spare_memory_percent: NonNegativeFloat = 15
+
+    # Nodes. One that reboots comes back before its replicas are copied elsewhere.
+    replace_seconds: PositiveFloat = 600
+    spread_seconds: PositiveFloat = 60  # how long a leader stays, at least, before it must yield
 
     # Presence. A page that announces every few seconds stays listed.
     presence_seconds: PositiveFloat = 7

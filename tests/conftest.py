@@ -1,7 +1,7 @@
 import pytest
 
 from shoal import sandbox
-from tests.harness import Cluster
+from tests.harness import Cluster, LightCluster
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -22,4 +22,11 @@ def runtime():
 def cluster(tmp_path_factory):
     """Three nodes with default settings. Tests share it, so none may harm it."""
     with Cluster(tmp_path_factory.mktemp("cluster") / "data") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def light(tmp_path_factory):
+    """As `cluster`, in this process and without Ray."""
+    with LightCluster(tmp_path_factory.mktemp("light") / "data") as running:
         yield running

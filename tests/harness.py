@@ -19,6 +19,8 @@ import psutil
 from tests.offline import is_offline
 
 APPS = Path(__file__).parent / "apps"
+# Leaders stay where they are, as many tests count elections.
+STEADY = {"SHOAL_SPREAD_SECONDS": "3600"}
 _numbers = itertools.count()
 
 
@@ -38,7 +40,8 @@ def eventually(probe, timeout_s=30):
 
 def free_ports(count):
     """The first of some free ports in a row, below those that the system hands out."""
-    for first in range(20_000 + os.getpid() % 500 * 20, 32_000, 10):
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for first in range(10_000 + worker % 4 * 5_000 + os.getpid() % 200 * 20, 32_000, 10):
         with contextlib.suppress(OSError):
             for port in range(first, first + count):
                 socket.create_server(("127.0.0.1", port)).close()
@@ -69,7 +72,7 @@ class Cluster:
         self.data, self.port = Path(data), free_ports(nodes)
         self.command = [*command, "up", *paths, "--data", data, "--port", str(self.port)]
         self.command += ["--nodes", str(nodes)]
-        self.env = {**os.environ, **(env or {})}
+        self.env = {**os.environ, **STEADY, **(env or {})}
         self.output = self.data.with_name(self.data.name + ".output")
         self.http = httpx.Client(timeout=40, trust_env=False)
 
@@ -100,7 +103,10 @@ class Cluster:
         credentials = self.data / "credentials.json"
         eventually(lambda: credentials.exists() or self.process.poll() is not None, 200)
         assert credentials.exists(), self.output.read_text()
-        found = json.loads(credentials.read_text())
+        self._read_credentials()
+
+    def _read_credentials(self):
+        found = json.loads((self.data / "credentials.json").read_text())
         self.url, self.urls = found["url"], found["nodes"]
         self.account, self.key, self.ops_key = found["account"], found["key"], found["opsKey"]
 
@@ -145,6 +151,26 @@ class Cluster:
 
     def coordinator_pid(self):
         return eventually(lambda: self.status()["coordinator"]["pid"])
+
+
+class LightCluster(Cluster):
+    """The same over HTTP, but in this process and without Ray. `env` holds SHOAL_ settings."""
+
+    def __init__(self, data, *paths, env=None, nodes=3):
+        super().__init__(data, env=env, nodes=nodes)
+        self._paths, self._count = paths, nodes
+        self._settings = {**STEADY, **(env or {})}
+
+    def start(self):
+        from tests.light import Box
+
+        self.box = Box(self.data, self._count, self._settings)
+        self.port = self.box.port
+        self.box.start(self._paths)
+        self._read_credentials()
+
+    def stop(self):
+        self.box.stop()
 
 
 class App:

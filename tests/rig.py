@@ -44,6 +44,9 @@ class Wire:
     def ask(self, group, node, method, *args):
         return asyncio.ensure_future(self._ask(node, method, args))
 
+    def forget(self, group, nodes):
+        pass
+
     async def _ask(self, node, method, args):
         rig = self._rig
         if node not in rig.replicas or (self._sender, node) in rig.cut:

@@ -23,11 +23,17 @@ class Report(Struct, array_like=True, gc=False):
     last_term: int
     commit: int
     members: list[Member]
+    settled: bool = True  # whether those have committed
 
     @property
     def voters(self) -> list[str]:
         """The voters' nodes."""
         return [member.node for member in self.members if member.voter]
+
+    def differs(self, other: "Report") -> bool:
+        """In anything but how far the log has got."""
+        names = ("id", "term", "role", "leader", "members", "settled")
+        return any(getattr(self, name) != getattr(other, name) for name in names)
 
 
 def nominee(reports: Sequence[Report], load: Mapping[str, int]) -> Report | None:

@@ -106,7 +106,8 @@ class Raft:
     def report(self) -> Report:
         log = self._log
         place = (log.last_index, log.last_term, log.commit)
-        return Report(self.node, self.id, self.term, self.role, self.leader, *place, log.members)
+        members = (log.members, log.members_index <= log.commit)
+        return Report(self.node, self.id, self.term, self.role, self.leader, *place, *members)
 
     def position(self, index: int) -> tuple[int, list[Member]]:
         """The term and the members at an applied index."""

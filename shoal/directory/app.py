@@ -1,6 +1,16 @@
 """The directory's methods, all declared."""
 
-from shoal.directory import access, accounts, apps, bundles, organizations
+from shoal.directory import access, accounts, apps, bundles, nodes, organizations, placement, sleep
 from shoal.directory.tables import app
 
-__all__ = ["access", "accounts", "app", "apps", "bundles", "organizations"]
+__all__ = [
+    "access",
+    "accounts",
+    "app",
+    "apps",
+    "bundles",
+    "nodes",
+    "organizations",
+    "placement",
+    "sleep",
+]

@@ -1,10 +1,10 @@
-"""An app's life: founding, live, ending, forgotten."""
+"""An app's life: founding, live, deleted."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from shoal.directory.organizations import own_role, role_in
+from shoal.directory.placement import choose, leave_behind
 from shoal.directory.tables import (
     Access,
     Deployment,
@@ -30,11 +30,11 @@ def reserve(
     access: Access,
     organization: str | None,
     metadata: dict[str, Any],
-    nodes: list[str],
+    alive: list[str],
     replicas: int,
     max_apps: int,
 ) -> Deployment:
-    """Take a name, and place the app on those of `nodes` that have the fewest replicas."""
+    """Take a name, and place the app on some of the nodes that are `alive`."""
     assert ctx.caller
     # An app reaches all others of its organization, hidden methods included.
     if organization and own_role(ctx, organization) == "member":
@@ -53,14 +53,13 @@ def reserve(
         raise AppError("NOT_FOUND", f"there is no bundle {bundle}: upload it with POST /bundles")
     if len(names) >= max_apps:
         raise AppError("OVERLOADED", f"the cluster has {max_apps} apps, which is SHOAL_MAX_APPS")
-    load = Counter(node for other in deployments.values() for node in other.nodes)
-    chosen = sorted(sorted(nodes, key=load.__getitem__)[:replicas])
+    chosen = choose(alive, replicas)
     bundles[bundle].apps += 1
     names[name] = id
     deployments[id] = Deployment(
         id, name, bundle, ctx.caller, access, chosen, ctx.now.timestamp(), metadata
     )
-    deployments[id].organization = organization
+    deployments[id].organization, deployments[id].replicas = organization, replicas
     return deployments[id]
 
 
@@ -103,18 +102,13 @@ def allow_fetch(ctx: Context, name: str, hosts: list[str]) -> None:
 
 @app.transition
 def end(ctx: Context, id: str, stage: str) -> None:
-    """Free an app's name, if it is still at `stage`. The coordinator then erases its replicas."""
+    """Delete an app, if it is still at `stage`. The coordinator then erases its replicas."""
     if (deployment := deployments.get(id)) and deployment.stage == stage:
-        deployment.stage = "ending"
-        del names[deployment.name]
+        del deployments[id], names[deployment.name]
         bundles[deployment.bundle].apps -= 1
-
-
-@app.transition
-def forget(ctx: Context, id: str) -> None:
-    deployments.pop(id, None)
-    for member, _ in members.scan(key(id)):
-        del members[member]
+        leave_behind(deployment, deployment.holders)
+        for member, _ in members.scan(key(id)):
+            del members[member]
 
 
 @app.observation

@@ -54,7 +54,7 @@ class Directory:
         await asyncio.sleep(0.02)  # so that a burst of changes is one
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                for node in self.group.nodes:
+                for node in list(self.group.nodes):
                     with contextlib.suppress(Unreachable):
                         await self.group.ask(node, "passes", index)
                         return
@@ -64,6 +64,9 @@ class Directory:
         self, kind: Literal["strong", "stale"] = "strong", wait_s: float | None = None
     ) -> list[Deployment]:
         return msgspec.convert(await self.run(kind, "all_apps", wait_s=wait_s), list[Deployment])
+
+    async def awake_apps(self, also: list[str]) -> list[Deployment]:
+        return msgspec.convert(await self.run("stale", "awake_apps", also=also), list[Deployment])
 
     async def put_bundle(self, bundle: bytes, caller: str) -> str:
         hash, pieces = hashlib.sha256(bundle).hexdigest(), chunks.split(bundle)

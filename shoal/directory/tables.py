@@ -58,8 +58,43 @@ class Receiver:
 
 
 @dataclass
+class KnownNode:
+    name: str
+    url: str = ""
+    direct_url: str = ""
+    certificate: str | None = None
+    disk: str = ""  # it changes when the node's data is lost
+    drained: bool = False
+    lost: bool = False  # it has been silent for too long
+
+    @property
+    def fit(self) -> bool:
+        """Whether it is to hold replicas."""
+        return not self.drained and not self.lost
+
+
+@dataclass
+class Leftover:
+    """A store that its group no longer has as a member."""
+
+    group: str
+    node: str
+
+
+@dataclass
+class Rest:
+    """How an app stood when it last fell asleep."""
+
+    due: float | None = None  # when it must be awake again
+    index: int = 0
+    newest_event: int = 0
+    outbox: int = 0
+    parked: int = 0
+
+
+@dataclass
 class Deployment:
-    """An app, from the start of its deploy until its replicas are erased. `id` is its group's."""
+    """An app, from the start of its deploy until it is deleted. `id` is its group's."""
 
     id: str
     name: str
@@ -69,12 +104,27 @@ class Deployment:
     nodes: list[str]
     began: float
     metadata: dict[str, Any] = field(default_factory=dict)
-    stage: Literal["founding", "live", "ending"] = "founding"
+    stage: Literal["founding", "live"] = "founding"
     first_index: int = 0  # no state before this entry is fit to be read
     receivers: list[Receiver] = field(default_factory=list)
     narrower: list[str] = field(default_factory=list)  # the events that it declares
     fetch: list[str] = field(default_factory=list)  # the hosts that the operator allows it
     organization: str | None = None
+    replicas: int = 3  # how many `nodes` it should have, if the cluster has as many
+    leaving: list[str] = field(default_factory=list)  # nodes that may still be members
+    settled: bool = True  # whether each of `nodes` was seen to vote
+    leader: str | None = None  # the operator's choice
+    asleep: bool = False
+    rest: Rest = field(default_factory=Rest)
+    revision: int = 0  # it grows whenever the app moves, falls asleep or wakes
+
+    @property
+    def holders(self) -> list[str]:
+        return self.nodes + self.leaving
+
+    def wake(self) -> None:
+        self.asleep = False
+        self.revision += 1
 
     def is_neighbour(self, other: "Deployment") -> bool:
         """Whether the two may call and hear each other."""
@@ -104,7 +154,9 @@ organizations = app.collection("organizations", str)  # their founders
 standings = app.collection("standings", Standing, index=["account"])  # by organization and account
 bundles = app.collection("bundles", Bundle, index=["apps"])  # by hash
 chunks = app.collection("chunks", str)  # by bundle and number
-deployments = app.collection("deployments", Deployment)  # by id
+deployments = app.collection("deployments", Deployment, index=["nodes", "asleep"])  # by id
+nodes = app.collection("nodes", KnownNode)
+leftovers = app.collection("leftovers", Leftover, index=["node"])  # by group and node
 names = app.collection("names", str)  # the id that holds each app's name
 namespaces = app.collection("namespaces", str)  # an account, or "@" and an organization
 members = app.collection("members", str)  # accounts, by an app's id and the account

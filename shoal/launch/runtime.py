@@ -34,7 +34,7 @@ def main() -> None:
     try:
         _start_ray(nodes, settings, scratch)
         _end_after(partial(_first_death, _essential_processes()), scratch)
-        start_coordinator(nodes, settings.plain())
+        start_coordinator(settings.plain())
         start_gateways(nodes, settings)
         keep_spares()
     except BaseException:

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from math import inf
 
 import msgspec
 
-from shoal import values
+from shoal import blobs, values
 from shoal.abi import Method
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, timeout
@@ -19,6 +20,7 @@ from shoal.replica.neighbours import Neighbours
 from shoal.replica.once import Begun, Once, finish
 from shoal.replica.recording import Recording
 from shoal.replica.runner import OUTBOX_FULL
+from shoal.replica.sleep import Sleep
 from shoal.replica.subscribers import Subscribers
 from shoal.replica.turns import Home, Turn
 from shoal.replica.writer import End, Writer, own_turn
@@ -41,7 +43,9 @@ class Leader:
         self._challenges = Challenges(reader)
         self._subscribers = Subscribers(writer, reader)
         writer.tasks.start(Courier(home, writer, reader, neighbours, self._subscribers).work())
-        writer.tasks.start(timers.Timers(home, writer, reader, methods).work())
+        self._timers = timers.Timers(home, writer, reader, methods)
+        self.sleep = Sleep(writer, reader, self._next_due, neighbours.stay_awake)
+        writer.tasks.start(self._timers.work())
         writer.tasks.start(uploads.collect(reader, self._sweep_blobs, home.settings))
 
     async def confirm(self) -> None:
@@ -50,6 +54,11 @@ class Leader:
         while sweep := self.writer.sweep(arrived):
             await asyncio.shield(sweep)
         await self.writer.reign.confirm()
+
+    def _next_due(self) -> float:
+        """When the app will next do something unasked."""
+        times = (self._timers.next_due(), self.writer.expiry, blobs.next_due(self._reader))
+        return min((at for at in times if at is not None), default=inf)
 
     async def _sweep_blobs(self) -> bool:
         return not (await finish(self.writer.submit(own_turn(uploads.SWEEP)))).failure

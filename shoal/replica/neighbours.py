@@ -9,11 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from shoal.abi import Abi, Method
+from shoal.app_group import AppGroup
 from shoal.chains import Chain
 from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
-from shoal.group import Group
 from shoal.mail import Post
 from shoal.network import Network
 from shoal.replica.turns import Home
@@ -27,9 +27,12 @@ POLL_S = 3
 
 @dataclass(slots=True)
 class Neighbour:
-    deployment: Deployment
-    group: Group
+    group: AppGroup
     _methods: dict[str, Method] | None = field(default=None, init=False)
+
+    @property
+    def deployment(self) -> Deployment:
+        return self.group.app
 
     async def methods(self, deadline: float) -> dict[str, Method]:
         if self._methods is None:
@@ -44,13 +47,16 @@ class Neighbours:
 
     def __init__(self, home: Home, network: Network, nodes: list[str], here: str) -> None:
         self._home, self._network, self._here = home, network, here
-        self._directory = Directory(network, nodes, here, home.settings)
+        self.directory = Directory(network, nodes, here, home.settings)
         self._known: dict[str, Neighbour] = {}
         self._following: asyncio.Task[None] | None = None
         self._tasks = Tasks()
 
     def close(self) -> None:
         self._tasks.cancel()
+
+    async def stay_awake(self) -> None:
+        await self.directory.run("call", "wake", id=self._home.id, dozing=True)
 
     async def find(self, name: str, deadline: float, *, afresh: bool = False) -> Neighbour | None:
         """An app of the same owner or organization, which may still be founding."""
@@ -70,7 +76,7 @@ class Neighbours:
         organization = callee.deployment.organization
         if organization == chain.organization:
             return chain
-        role = organization and await self._directory.run(
+        role = organization and await self.directory.run(
             "strong",
             "role_in",
             caller=chain.caller,
@@ -108,31 +114,31 @@ class Neighbours:
         return await fetch.fetch(ask, allowed, deadline - time.monotonic(), self._home.settings)
 
     async def _look_up(self, names: list[str], wait_s: float) -> None:
-        found = await self._directory.run(
+        found = await self.directory.run(
             "strong", "neighbours", id=self._home.id, wanted=names, wait_s=wait_s
         )
         for name, app in zip(names, msgspec.convert(found, list[Deployment | None]), strict=True):
             known = self._known.get(name)
             if known and app and known.deployment.id == app.id:
-                known.deployment = app
+                known.group.follow(app)
                 continue
             if known:
                 self._known.pop(name).group.close(no_app(name))
             if app:
-                group = Group(
-                    self._network, app.id, app.nodes, self._here, self._home.settings, WINDOW
+                group = AppGroup(
+                    self._network, self.directory, app, self._here, self._home.settings, WINDOW
                 )
-                self._known[name] = Neighbour(app, group)
+                self._known[name] = Neighbour(group)
         if self._known and not self._following:
             self._following = self._tasks.start(self._follow())
 
     async def _follow(self) -> None:
-        seen = self._directory.index
+        seen = self.directory.index
         while True:
-            await self._directory.changed(seen, POLL_S)
+            await self.directory.changed(seen, POLL_S)
             with contextlib.suppress(ShoalError):
                 await self._look_up(list(self._known), POLL_S)
-                seen = self._directory.index
+                seen = self.directory.index
 
 
 def no_app(name: str) -> ShoalError:

@@ -37,6 +37,10 @@ class Reign:
         """Wait until this term's log is applied up to `index`."""
         await self._until(lambda: self._log.applied >= index)
 
+    async def steady(self) -> None:
+        """Wait while a handover is being tried, which needs the log at rest."""
+        await self._until(lambda: not self._log.raft.transferring)
+
     async def confirm(self) -> None:
         """Wait until the applied state holds all that any leader committed before now."""
         if self.over:

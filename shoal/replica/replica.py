@@ -1,17 +1,18 @@
 """What other processes can ask of a replica, and how it recovers from trouble with its store."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from msgspec import to_builtins
 
 from shoal.consensus import Member, Report
+from shoal.directory.tables import Rest
 from shoal.events import Page
 from shoal.jobs import Elsewhere, Job, pack
 from shoal.network import Network
@@ -26,6 +27,7 @@ from shoal.replica.neighbours import Neighbours
 from shoal.replica.post import NOTHING
 from shoal.replica.service import Service
 from shoal.replica.turns import Home
+from shoal.roster import Orders
 from shoal.store import Store, is_damage, set_aside
 from shoal.trust.forms import ReplicaClaim
 from shoal.trust.keys import NodeKeys
@@ -53,15 +55,17 @@ class Replica:
         self._folder = node.group_folder(group)
         identity = node.identity()
         self._home = Home(group, app, identity.key(f"app {group}").encode(), settings)
-        self._neighbours = Neighbours(self._home, network, identity.first_nodes, node.name)
+        self._orders = Orders(directory=sorted({*identity.first_nodes, node.name}))
+        self._neighbours = Neighbours(self._home, network, self._orders.directory, node.name)
         self._keys, self._measurer = NodeKeys(identity), Measurer(settings)
         self._signer = Signer(app, node.name, self._keys.receipts)
-        self._app_log, self._presence = AppLog(), Presence(settings)
+        self._app_log, self._presence = AppLog(self._folder), Presence(settings)
         self._desk = Desk(self._answer, settings)
         self._store: Store | None = None
         self._service: Service | None = None
         self._stop: Callable[[BaseException], None] = lambda _: None
         self._problem: str | None = None
+        self._used_at = time.monotonic()
         self._changed = Signal()
         self._life = Tasks().start(self._live())
 
@@ -92,6 +96,7 @@ class Replica:
         return pack(Page([], gap=False)) if in_touch else None
 
     async def announce(self, announcement: Announcement) -> bool:
+        self._used_at = time.monotonic()
         return self._presence.add(announcement)
 
     async def present(self, since: tuple[str, int] | None) -> tuple[Any, list[Announcement]]:
@@ -141,19 +146,31 @@ class Replica:
 
     # For the coordinator
 
-    async def report(self, seen: Report | None) -> Report | None:
+    async def report(self, seen: Report | None, orders: Orders | None = None) -> Report | None:
         """How the group looks from here, as soon as that is news to one who has `seen`."""
-
-        def news(service: Service) -> bool:
-            now = service.log.raft.report()
-            return not seen or (now.role, now.term, now.leader) != (
-                seen.role,
-                seen.term,
-                seen.leader,
-            )
-
-        service = await self._when(news) or self._service
+        if orders and orders.index >= self._orders.index:
+            self._orders = orders
+            self._neighbours.directory.group.place(orders.directory)
+            if self._service:
+                self._service.log.raft.want(orders.wanted)
+        service = await self._when(lambda s: not seen or s.log.raft.report().differs(seen))
+        service = service or self._service
         return service.log.raft.report() if service else None
+
+    async def hand_over(self, node: str) -> None:
+        if self._service and not self._service.log.raft.transferring:
+            self._service.log.raft.transfer(node)
+            self._service.log.flush_soon()
+
+    async def idle_s(self) -> float:
+        return 0.0 if self._desk.busy else time.monotonic() - self._used_at
+
+    async def doze(self, until: float) -> Rest | None:
+        """Get ready to sleep, unless there is something to do before `until`."""
+        with contextlib.suppress(Elsewhere):
+            if self._service and not self._desk.busy:
+                return await self._service.doze(until)
+        return None
 
     async def nominate(self, term: int) -> None:
         if self._service:
@@ -171,6 +188,7 @@ class Replica:
         self._neighbours.close()
         self._life.cancel()
         await asyncio.wait([self._life])
+        self._app_log.save()
 
     async def erase(self) -> bool:
         await self.close()
@@ -188,6 +206,8 @@ class Replica:
                 self._stop(error)
                 raise Elsewhere(ran=True) from error
             raise
+        finally:
+            self._used_at = time.monotonic()
 
     async def _when(self, condition: Callable[[Service], bool]) -> Service | None:
         met = await self._changed.until(lambda: self._service and condition(self._service), POLL_S)
@@ -196,7 +216,9 @@ class Replica:
     async def _live(self) -> None:
         while True:
             try:
-                with closing(await asyncio.to_thread(Store, self._folder, self._settings)) as store:
+                with contextlib.closing(
+                    await asyncio.to_thread(Store, self._folder, self._settings)
+                ) as store:
                     await self._serve(store)
             except _Reopen:
                 pass
@@ -216,10 +238,12 @@ class Replica:
             return self._network.ask(self._group, node, "deliver", messages)
 
         log = Log(self._node.name, store, self._settings, send, stop, self._changed)
+        log.raft.want(self._orders.wanted)
         service = Service(
             self._home, store, log, self._neighbours, self._signer, self._app_log, stop
         )
         self._store, self._service, self._stop = store, service, stop
+        self._changed.fire()
         try:
             reason = await stopped
         finally:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from shoal import blobs, values
+from shoal.directory.tables import Rest
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, Job, pack
 from shoal.receipts import Signer
@@ -60,8 +61,8 @@ class Service:
     async def answer(self, job: Job) -> bytes:
         if job.kind == "stale":
             await self._catch_up(job)
-        else:
-            self._leader()
+        elif self.log.raft.transferring or self._leader().sleep.dozing:
+            await self._hold()
         methods = {} if job.source == "shoal" else await self.views.methods()
         turns = [admit(self._home, job, position, methods) for position in range(len(job.calls))]
         if job.kind == "mail":
@@ -77,6 +78,14 @@ class Service:
         for stretch in _stretches(turns) if job.ordered else [turns]:
             answers += [await finish(begun) for begun in self._begin(stretch, bool(answers))]
         return self._signer.batch(job, answers)
+
+    async def doze(self, until: float) -> Rest | None:
+        return await self._leader().sleep.doze(until)
+
+    async def _hold(self) -> None:
+        """A handover needs the log at rest, and a dozing app must first be marked as awake."""
+        await self.log.progress.until(lambda: not self.log.raft.transferring or not self.leads)
+        await self._leader().sleep.wake()
 
     def _begin(self, turns: list[Turn | Answer], under_way: bool = False) -> list[Begun]:
         """Start some calls of one job together."""

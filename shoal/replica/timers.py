@@ -40,6 +40,12 @@ class Timers:
         self._home, self._writer, self._reader, self._methods = home, writer, reader, methods
         self._scheduled: dict[str, tuple[Method, float]] | None = None  # with when each is due
 
+    def next_due(self) -> float:
+        if self._scheduled is None:  # not known yet
+            return 0
+        dues = [due for _, due in self._scheduled.values()]
+        return min([self._reader.outbox.next_due() or inf, *dues])
+
     async def work(self) -> None:
         while True:
             if self._scheduled is None and self._reader.get(SPACE, ""):

@@ -59,7 +59,7 @@ class Writer:
         self._open: set[End] = set()
         self._uncommitted: deque[Uncommitted] = deque()
         self._last_index = reign.first_index
-        self._expiry: float | None = 0  # when an entity next expires; at first, unknown
+        self.expiry: float | None = 0  # when an entity next expires; at first, unknown
         self._sweep: End | None = None
         self._swept_from = 0.0  # the expiry for which it was started
         self.tasks.start(self._work())
@@ -85,9 +85,9 @@ class Writer:
         """If entities are due to expire, the run that deletes them. It goes before all others."""
         if self._sweep and not self._sweep.done():
             return self._sweep if self._swept_from <= due_by else None
-        if self._expiry is None or self._expiry > due_by:
+        if self.expiry is None or self.expiry > due_by:
             return None
-        self._sweep, self._swept_from = self._new_end(), self._expiry
+        self._sweep, self._swept_from = self._new_end(), self.expiry
         self._queue.put_first("~expiry", (own_turn("__expire"), self._sweep))
         self._arrived.fire()
         return self._sweep
@@ -118,9 +118,10 @@ class Writer:
             self._sweep.add_done_callback(lambda _: self._arrived.fire())
             await self._arrived.wait()
         else:
-            await self._arrived.wait(None if self._expiry is None else self._expiry - time.time())
+            await self._arrived.wait(None if self.expiry is None else self.expiry - time.time())
 
     async def _make_room(self) -> None:
+        await self.reign.steady()
         while self._uncommitted:
             if self._uncommitted[0][0] <= self.reign.applied:
                 self._uncommitted.popleft()
@@ -157,9 +158,9 @@ class Writer:
             await self.commit(Record(time.time(), b"null", writes, []))
         if self.reign.over:
             raise Elsewhere(ran=True)
-        self._expiry = ran.next_expiry
-        if taken[0][1] is self._sweep and not ran.ends[0].writes and (self._expiry or inf) <= began:
-            self._expiry = time.time() + RETRY_SWEEP_S  # it failed, and would fail again at once
+        self.expiry = ran.next_expiry
+        if taken[0][1] is self._sweep and not ran.ends[0].writes and (self.expiry or inf) <= began:
+            self.expiry = time.time() + RETRY_SWEEP_S  # it failed, and would fail again at once
         for left in reversed(taken[len(ran.ends) :]):
             self._queue.put_back(left[0].job.party, left)
         self._log([(end, e, t.remember) for (t, end), e in zip(taken, ran.ends, strict=False)])
