@@ -36,6 +36,10 @@ class Method(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
         return self.kind in ("observation", "computation")
 
 
+class Migration(msgspec.Struct, forbid_unknown_fields=True):
+    was: CollectionName | None = None  # it is for a collection that had this name
+
+
 class Collection(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     name: CollectionName
     schema: Schema = {}
@@ -44,6 +48,7 @@ class Collection(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     language: str | None = None  # for stemming: tantivy's name for it, such as "english"
     ttl: Annotated[float, msgspec.Meta(gt=0)] | None = None  # seconds
     private: bool = False  # each caller has one of its own
+    migration: Migration | None = None
 
 
 class Narrower(msgspec.Struct, rename="camel", forbid_unknown_fields=True):

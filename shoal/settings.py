@@ -73,6 +73,7 @@ class Settings(BaseSettings):
     rp_id: str = "localhost"  # the domain to which passkeys belong
     cors_origins: Origins = []
     deploy_seconds: PositiveFloat = 30
+    upgrade_seconds: PositiveFloat = 600  # with its migration, during which calls wait
     max_metadata_bytes: PositiveInt = 16 * KIB
 
     # Many apps. An awake one has a process of about 100 MiB for each replica.

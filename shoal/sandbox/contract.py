@@ -77,7 +77,7 @@ class Contract:
         anything = Checker({}, "")
         init = NO_ARGS if abi.init is None else abi.init
         self._methods["__init"] = Signature(Checker(init, "init"), anything)
-        self._methods["__expire"] = Signature(anything, anything)
+        self._methods["__expire"] = self._methods["__migrate"] = Signature(anything, anything)
 
     def admit(self, run: Run, views: bool) -> GuestRun | Outcome:
         """The run as the guest gets it, or its outcome if the guest isn't needed."""
@@ -101,6 +101,8 @@ class Contract:
         admitted = GuestRun(run.method, Raw(run.args), run.caller, run.role, readonly, run.delivery)
         if self.private and run.caller is not None:
             admitted.private = privacy.prefix(run.caller)
+        elif run.method == "__migrate":
+            admitted.private = args["private"] or None
         if run.steps or run.seed is not None or run.now is not None:
             steps = [
                 GuestStep(s.id, Raw(s.result), s.failure.as_json() if s.failure else None, s.wrote)

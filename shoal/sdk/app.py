@@ -11,10 +11,12 @@ from shoal.sdk.collection import Collection
 from shoal.sdk.context import Context
 from shoal.sdk.errors import DeclarationError, Place, caller
 from shoal.sdk.messages import EVENT, MAX_SECONDS
+from shoal.sdk.migrations import Migration
 from shoal.sdk.routes import DeclaredRoute, Routes
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[Concatenate[Context, ...], Any])
+M = TypeVar("M", bound=Callable[[str, Any], Any])
 
 NAME = r"\w[\w-]{0,63}"  # of a collection or a narrower event
 LANGUAGES = (
@@ -100,6 +102,7 @@ class App(Routes):
     def __init__(self) -> None:
         self.methods: dict[str, DeclaredMethod] = {}
         self.collections: dict[str, DeclaredCollection] = {}
+        self.migrations: dict[str, Migration] = {}
         self.narrowers: dict[str, Narrower] = {}
         self.declared_routes: list[DeclaredRoute] = []
         super().__init__(self.declared_routes, "", None)
@@ -123,6 +126,32 @@ class App(Routes):
             raise DeclarationError("@app.init can't be async: call other apps with ctx.task")
         self.methods["__init"] = method
         return function
+
+    def migrate(self, collection: str, *, was: str | None = None) -> Callable[[M], M]:
+        """Declares `(key, old JSON value) -> new value, or None to delete`.
+
+        An upgrade applies it to every entity if the collection's type has changed. With `was`,
+        it does so only if the collection had that name before.
+        """
+        if not isinstance(collection, str) or not isinstance(was, str | None):
+            raise DeclarationError("Name the collection, as in @app.migrate('orders')")
+        if was is not None and not re.fullmatch(NAME, was):
+            raise DeclarationError(f"No collection can have been named {was!r}")
+
+        def declare(function: M) -> M:
+            method = _method(function, "migration", {})
+            if method.awaits:
+                raise DeclarationError("A migration can't be async")
+            try:
+                inspect.signature(function).bind("key", "old")
+            except TypeError:
+                raise DeclarationError("A migration takes (key, old), and no ctx") from None
+            if collection in self.migrations:
+                raise DeclarationError(f"There are two migrations for {collection}")
+            self.migrations[collection] = Migration(function, was, method.place)
+            return function
+
+        return declare
 
     def event(self, name: str, *, on: str, when: Callable[[Change], object]) -> None:
         """Declares a narrower event, published for each change of that sort that `when` accepts."""

@@ -32,7 +32,7 @@ class Batch:
 
 class Attempt:
     # Most runs need none of these, and so don't pay to set them.
-    kind = "transition"  # the method's, or "condition" while a `when` is tested
+    kind = "transition"  # the method's, or "condition" while a `when` is tested, or "migration"
     awaits = False
     changed_blobs = False
     log = ""
@@ -86,6 +86,8 @@ class Attempt:
             raise RuntimeError(
                 f"A computation has no state: to read {name}, make it an observation"
             )
+        if self.kind == "migration":
+            raise RuntimeError(f"A migration sees only its own entity, and can't use {name}")
         if self.kind == "condition":
             raise RuntimeError(f"A condition sees only its event: read {name} in the receiver")
         return EffectTable if self.kind == "effect" else Table

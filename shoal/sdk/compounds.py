@@ -81,10 +81,11 @@ def fixed_tuple(items: list[Codec]) -> Codec:
 
 
 def mapping(key: Codec, item: Codec) -> Codec:
+    names = {} if key.schema == {"type": "string"} else {"propertyNames": key.schema}
     return Codec(
         lambda value: each_value(key.encode, item.encode, value),
         lambda value: each_value(key.decode, item.decode, value),
-        {"type": "object", "additionalProperties": item.schema},
+        {"type": "object", "additionalProperties": item.schema, **names},
     )
 
 

@@ -14,6 +14,7 @@ from shoal.sdk.host import Host, dumps, loads
 from shoal.sdk.interface import Interface, Method
 from shoal.sdk.layer import Layer
 from shoal.sdk.layout import Write, expire
+from shoal.sdk.migrations import Rewrite
 from shoal.sdk.replay import Replay
 
 VERSION = 1
@@ -91,6 +92,8 @@ class Guest:
             self._begin_replay(attempt, run["replay"])
         if run["method"] == "__expire":
             return self._expire(attempt)
+        if run["method"] == "__migrate":
+            return self._migrate(attempt)
 
         method = self._interface.methods[run["method"]]
         if method.plain:
@@ -157,6 +160,12 @@ class Guest:
         writes = expire(batch.layouts, batch.state, batch.now)
         narrowed = self._narrowed(attempt, writes, must_commit=True)
         return {"narrowed": narrowed, "writes": _apply(batch, writes)}
+
+    def _migrate(self, attempt: Attempt) -> Outcome:
+        name = attempt.run["args"]["collection"]
+        schema = next(c["schema"] for c in self._interface.abi["collections"] if c["name"] == name)
+        done, writes = Rewrite(attempt, self._app.migrations.get(name), schema, self._files).run()
+        return {"result": {"migrated": done}, "writes": _apply(attempt.batch, writes)}
 
     def _narrowed(
         self, attempt: Attempt, writes: list[Write], must_commit: bool = False

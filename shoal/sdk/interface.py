@@ -47,6 +47,9 @@ class Interface:
         for name, collection in app.collections.items():
             with _declared_at(collection.place, name):
                 self._add_collection(name, collection)
+        for name, migration in app.migrations.items():
+            with _declared_at(migration.place, migration.function.__name__):
+                self._add_migration(name, migration.was)
         for name, method in app.methods.items():
             with _declared_at(method.place, method.function.__name__):
                 self._add_method(name, method)
@@ -54,6 +57,17 @@ class Interface:
         for route in app.declared_routes:
             with _declared_at(route.place, f"{route.verb} {route.path}"):
                 self._add_route(route, app.own_name(route.function), taken)
+
+    def _add_migration(self, name: str, was: str | None) -> None:
+        collections = {collection["name"]: collection for collection in self.abi["collections"]}
+        if name not in collections:
+            raise DeclarationError(
+                f"the app has no collection {name}: if it was renamed, write "
+                f"@app.migrate(NEW_NAME, was={name!r})"
+            )
+        if was in collections:
+            raise DeclarationError(f"`was` names {was}, which the app still has")
+        collections[name]["migration"] = {"was": was}
 
     def _add_route(self, route: DeclaredRoute, name: str | None, taken: set[str]) -> None:
         if name is None:

@@ -37,6 +37,16 @@ def split_private(space: str) -> tuple[str, str]:
     return f"{PRIVATE}{owner}/", name
 
 
+def family(space: str) -> str:
+    """The collection that a space belongs to, or the space itself if there is none."""
+    name = split_private(space)[1]
+    return name.split(":")[1] if name.startswith(("~index:", "~expires:")) else name
+
+
+def expires_space(prefix: str, name: str) -> str:
+    return f"{prefix}~expires:{name}"
+
+
 def term(value: Any) -> str:
     """What the index keys of all entities with this value begin with."""
     form = dumps(int(value) if type(value) is float and value.is_integer() else value)
@@ -94,7 +104,7 @@ class Layout:
 
     def schedule(self, state: Base[Row], key: str, due_ms: int | None) -> list[Write]:
         """The writes that move an entity's due time, or remove it."""
-        space = f"{self.prefix}~expires:{self.name}"
+        space = expires_space(self.prefix, self.name)
         writes: list[Write] = []
         if old := state.get(space, key):
             if old[0] == due_ms:
@@ -102,7 +112,12 @@ class Layout:
             writes.append((DUE, self._due_key(old[0], key), None))
         if due_ms is None:
             return [*writes, (space, key, None)]
-        return [*writes, (space, key, (due_ms,)), (DUE, self._due_key(due_ms, key), MARK)]
+        return writes + self.due(key, due_ms)
+
+    def due(self, key: str, due_ms: int) -> list[Write]:
+        """The writes that give an entity its due time."""
+        space = expires_space(self.prefix, self.name)
+        return [(space, key, (due_ms,)), (DUE, self._due_key(due_ms, key), MARK)]
 
     def _due_key(self, due_ms: int, key: str) -> str:
         return f"{due_ms:016d}:{self.space}:{key}"

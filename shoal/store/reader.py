@@ -1,7 +1,7 @@
 """Reading a store's applied state."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,9 @@ from shoal.consensus import DATA
 from shoal.events import Page
 from shoal.jobs import Answer, unpack_answer
 from shoal.runs import Event
+from shoal.sdk.layout import STORAGE, family, split_private
 from shoal.store import files
+from shoal.store.generations import Generations
 from shoal.store.outbox import Outbox
 from shoal.store.records import unpack_record
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from shoal.settings import Settings
 
 PAGE_EVENTS = 1024
+PAGE_PLACES = 1024
 PAGE_BYTES = 256 * 1024
 
 _unpack_event = msgpack.Decoder(Event).decode
@@ -32,6 +35,7 @@ class Reader:
         self._db.execute("PRAGMA query_only = ON")
         self._settings = settings
         self.index = 0
+        self._generations = Generations(0, {})
         self.outbox = Outbox(self._db)
 
     def close(self) -> None:
@@ -41,14 +45,25 @@ class Reader:
     def frozen(self) -> Iterator["Reader"]:
         self._db.execute("BEGIN")
         try:
-            (self.index,) = self._db.execute("SELECT applied FROM meta").fetchone()
+            self._look()
             yield self
         finally:
             self._db.rollback()
 
+    @property
+    def generations(self) -> Generations:
+        if not self._db.in_transaction:
+            self._look()
+        return self._generations
+
+    def _look(self) -> None:
+        self.index, version = self._db.execute("SELECT applied, version FROM meta").fetchone()
+        if version != self._generations.version:
+            self._generations = Generations.load(self._db)
+
     def get(self, space: str, key: str) -> bytes | None:
         query = "SELECT value FROM state WHERE space = ? AND key = ?"
-        row = self._db.execute(query, (space, key)).fetchone()
+        row = self._db.execute(query, (self.generations.place(space), key)).fetchone()
         return row[0] if row else None
 
     def scan(
@@ -58,27 +73,36 @@ class Reader:
         query = f"""SELECT key, value FROM state WHERE space = ? AND key >= ? AND key < ?
                     ORDER BY key {"DESC" if reverse else "ASC"} LIMIT ?"""
         return self._db.execute(
-            query, (space, start, b"" if stop is None else stop, limit)
+            query, (self.generations.place(space), start, b"" if stop is None else stop, limit)
         ).fetchall()
 
     def count(self, space: str) -> int:
-        row = self._db.execute("SELECT keys FROM spaces WHERE space = ?", (space,)).fetchone()
+        at = self.generations.place(space)
+        row = self._db.execute("SELECT keys FROM spaces WHERE space = ?", (at,)).fetchone()
         return row[0] if row else 0
 
-    def sizes(self) -> list[tuple[str, int, int]]:
-        """Each space with its number of keys and bytes."""
-        return self._db.execute("SELECT space, keys, bytes FROM spaces").fetchall()
+    def sizes(self) -> Iterator[tuple[str, int, int]]:
+        """Each space with its number of keys and bytes. There may be some for each caller."""
+        after = ""
+        while page := self.places(after):
+            live, after = self.generations, page[-1][0]
+            yield from ((space, n, size) for at, n, size in page if (space := live.space(at)))
+
+    def places(self, after: str) -> list[tuple[str, int, int]]:
+        """The next page of places that hold rows, live or not, with their keys and bytes."""
+        query = "SELECT space, keys, bytes FROM spaces WHERE space > ? ORDER BY space LIMIT ?"
+        return self._db.execute(query, (after, PAGE_PLACES)).fetchall()
 
     def usage(self) -> tuple[int, int]:
         """The keys and bytes that the app has stored: neither derived rows nor the host's."""
-        query = """SELECT total(keys), total(bytes) FROM spaces
-                   WHERE space NOT GLOB '[!~]*' OR space = '~storage'
-                   OR (space GLOB '~private/*' AND space NOT GLOB '*/~*')"""
-        keys, size = self._db.execute(query).fetchone()
-        return int(keys), int(size)
+        all_keys = all_bytes = 0
+        for space, keys, size in self.sizes():
+            if space == STORAGE or not split_private(space)[1].startswith(("~", "!")):
+                all_keys, all_bytes = all_keys + keys, all_bytes + size
+        return all_keys, all_bytes
 
     def touched(self, space: str, since: int) -> set[str] | None:
-        """The keys that entries after `since` wrote, or None if that is too far back.
+        """The keys that entries after `since` wrote, or None if that isn't known.
 
         The touched ring is the end of the log itself, so it survives a restart.
         """
@@ -86,12 +110,14 @@ class Reader:
         if since < max(base, self.index - self._settings.touched_ring):
             return None
         query = "SELECT data FROM log WHERE idx > ? AND idx <= ? AND kind = ?"
-        return {
-            key
-            for (data,) in self._db.execute(query, (since, self.index, DATA))
-            for written, key, _ in unpack_record(data).writes
-            if written == space
-        }
+        keys: set[str] = set()
+        with closing(self._db.execute(query, (since, self.index, DATA))) as entries:
+            for (data,) in entries:
+                record = unpack_record(data)
+                if family(space) in record.switch:
+                    return None
+                keys.update(key for written, key, _ in record.writes if written == space)
+        return keys
 
     def newest_event(self) -> int:
         """The position of the last event, or 0."""

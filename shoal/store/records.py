@@ -14,6 +14,7 @@ from shoal.jobs import Answer, Ticket, pack
 from shoal.mail import APP_SENDER, Mail
 from shoal.runs import Event, Write
 from shoal.store import outbox
+from shoal.store.generations import Generations, discard
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -37,6 +38,8 @@ class Record(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields=
     key: tuple[str, str, str] | None = None  # caller, idempotency key, digest
     failure: Failure | None = None
     mail: list[Mail] = []
+    switch: dict[str, int] = {}  # the generations that are live from here on, by family
+    discard: list[str] = []  # places that aren't live, to lose their first rows
 
     def answer(self, index: int) -> Answer:
         return Answer(index, self.result, self.events, self.failure)
@@ -48,33 +51,47 @@ Records = Sequence[tuple[int, Record]]
 
 
 def apply(
-    db: sqlite3.Connection, first: int, entries: Sequence[Entry], settings: "Settings"
+    db: sqlite3.Connection,
+    first: int,
+    entries: Sequence[Entry],
+    generations: Generations,
+    settings: "Settings",
 ) -> None:
     """Apply committed entries, inside the caller's transaction."""
     numbered = enumerate(entries, first)
     if records := [(index, unpack_record(e.data)) for index, e in numbered if e.kind == DATA]:
-        _write_state(db, records)
+        _write_state(db, records, generations)
         _append_events(db, records, settings.event_ring)
         _keep_keyed(db, records, settings)
         _keep_tickets(db, records, settings)
     db.execute("UPDATE meta SET applied = ?", (first + len(entries) - 1,))
 
 
-def _write_state(db: sqlite3.Connection, records: Records) -> None:
+def _write_state(db: sqlite3.Connection, records: Records, generations: Generations) -> None:
     """Write each key once, with its last value. Mail needs the values in between."""
     last: dict[tuple[str, str], bytes | None] = {}
 
     def before(space: str, key: str) -> bytes | None:
-        if (space, key) in last:
-            return last[space, key]
-        row = db.execute("SELECT value FROM state WHERE space = ? AND key = ?", (space, key))
+        if (at := (generations.place(space), key)) in last:
+            return last[at]
+        row = db.execute("SELECT value FROM state WHERE space = ? AND key = ?", at)
         return next(row, [None])[0]
 
     for index, record in records:
         if record.mail:
             outbox.apply(db, index, record, before)
         for space, key, value in record.writes:
-            last[space, key] = value
+            last[generations.place(space), key] = value
+        if record.switch:
+            generations.switch(db, index, record.switch)
+        if record.discard:
+            _write_rows(db, last)
+            last.clear()
+            discard(db, record.discard)
+    _write_rows(db, last)
+
+
+def _write_rows(db: sqlite3.Connection, last: dict[tuple[str, str], bytes | None]) -> None:
     db.executemany(
         "INSERT INTO state VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
         [(*row, value) for row, value in last.items() if value is not None],

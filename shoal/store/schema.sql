@@ -8,6 +8,8 @@ CREATE TABLE meta (
     base_term    INTEGER NOT NULL DEFAULT 0,
     base_members BLOB    NOT NULL DEFAULT x'90',  -- MessagePack; an empty list until founded
     applied      INTEGER NOT NULL DEFAULT 0,
+    version      INTEGER NOT NULL DEFAULT 0,  -- the index of the last upgrade's switch
+    generations  BLOB    NOT NULL DEFAULT x'80',  -- MessagePack; see generations.py
     outbox_size  INTEGER NOT NULL DEFAULT 0,
     ring_size    INTEGER NOT NULL DEFAULT 0,
     ring_dropped INTEGER NOT NULL DEFAULT -1  -- the position of the last event dropped

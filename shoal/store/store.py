@@ -10,6 +10,7 @@ from msgspec import msgpack
 
 from shoal.consensus import Durable, Entry, Member, Ready, Snapshot
 from shoal.store import files, records
+from shoal.store.generations import Generations
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -39,6 +40,7 @@ class Store:
             self.id, self._syncs = self._db.execute("SELECT id, syncs FROM meta").fetchone()
             if self._syncs < self._lock.syncs:
                 raise files.Damaged("the store has lost its latest writes")
+            self.generations = Generations.load(self._db)
             # A killed process may have left a transaction that is readable, but not yet on disk.
             with self._transaction(durable=True):
                 pass
@@ -81,7 +83,9 @@ class Store:
                 rows = [(index, entry.term, entry.kind, entry.data) for index, entry in numbered]
                 db.executemany("INSERT INTO log VALUES (?, ?, ?, ?)", rows)
             if ready.committed:
-                records.apply(db, ready.first_committed, ready.committed, self._settings)
+                records.apply(
+                    db, ready.first_committed, ready.committed, self.generations, self._settings
+                )
 
     def cut(self, index: int, term: int, members: list[Member]) -> None:
         """Forget the entries up to `index`, which are applied."""
