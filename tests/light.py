@@ -148,6 +148,11 @@ class Box:
                 await Wire(self).stop(group, node)
 
     @_on_loop
+    async def run(self, work):
+        """The result of a coroutine of one of the cluster's parts."""
+        return await work
+
+    @_on_loop
     async def kill_replica(self, group, node):
         """The coordinator starts it again. `group` is the app's id."""
         await Wire(self).stop(group, node)

@@ -61,6 +61,7 @@ class Coordinator:
         """The roster, as soon as it differs from the one that was `seen`, or after a while."""
         self._roll.hear(hello)
         self._direct_directory()
+        self._news.fire()
         await self._news.until(lambda: self._roster() != seen, HELLO_S)
         return self._roster()
 
