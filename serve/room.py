@@ -70,9 +70,8 @@ class Room:
                 self._tasks.cancel()
 
     async def _survey(self, method: str, argument: object) -> dict[str, Any]:
-        for timeout_s in (0.5, self._settings.request_seconds - 1):
-            if answers := await self._group.survey(method, argument, timeout_s=timeout_s):
-                return answers
+        if answers := await self._group.survey(method, argument):
+            return answers
         raise ShoalError("UNAVAILABLE", "none of the app's replicas could be reached")
 
     async def _gather(self) -> Presence:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from shoal.settings import Settings
 
 ASK_AGAIN_S = 0.5
+STARTING_S = 4
+PAUSE_S = 0.1
 
 
 class AppGroup(Group):
@@ -58,9 +60,13 @@ class AppGroup(Group):
         return super().send(job, deadline)
 
     async def survey(self, method: str, *args: Any, timeout_s: float = 0.5) -> dict[str, Any]:
-        if self.app.asleep or not (answers := await self.poll(method, *args, timeout_s=timeout_s)):
-            await self.run("stale", "__newest_event")
-            answers = await self.poll(method, *args, timeout_s=max(timeout_s, 2))
+        answers = {} if self.app.asleep else await self.poll(method, *args, timeout_s=timeout_s)
+        if not answers:
+            until = time.monotonic() + STARTING_S
+            while len(answers) < len(self.nodes) and time.monotonic() < until:
+                self.rouse()
+                await asyncio.sleep(PAUSE_S)
+                answers |= await self.poll(method, *args, timeout_s=timeout_s)
         return answers
 
     def rouse(self) -> None:

@@ -1,15 +1,20 @@
 """What every command that talks to a cluster takes."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 
 import click
 from click import option
 
+from shoal.cli import output
 from shoal.client import Client
+from shoal.client.wire import Json
 
 # Someone is waiting. This is still long enough to pass one silent node, or an election.
 RETRY_SECONDS = 10
+
+Result = tuple[Json | None, list[str]]  # the answer, and the same for people
 
 PATH = click.Path(path_type=Path)
 
@@ -23,3 +28,13 @@ def of_a_cluster(command: Callable[..., None]) -> Callable[..., None]:
 def connect(data: Path | None) -> Client:
     """A client that is closed when the command ends."""
     return click.get_current_context().with_resource(Client(data=data, retry_seconds=RETRY_SECONDS))
+
+
+def printed(action: Callable[..., Result]) -> Callable[..., None]:
+    @of_a_cluster
+    @wraps(action)
+    def command(data: Path | None, as_json: bool, **given: object) -> None:
+        answer, lines = action(connect(data), **given)
+        output.for_programs(answer or {}) if as_json else output.line("\n".join(lines))
+
+    return command

@@ -1,20 +1,13 @@
 """The commands for accounts, keys, organizations and members."""
 
-from collections.abc import Callable
 from datetime import datetime
-from functools import wraps
-from pathlib import Path
 
 import click
 from click import argument, option
 
-from shoal.cli import output
-from shoal.cli.connection import connect, of_a_cluster
+from shoal.cli.connection import Result, printed
 from shoal.client import Client
-from shoal.client.wire import Json
 from shoal.names import account_name, app_name
-
-Result = tuple[Json | None, list[str]]  # the answer, and the same for people
 
 account = click.Group("account", help="Make and show accounts.")
 key = click.Group("key", help="This account's API keys.")
@@ -23,19 +16,9 @@ member = click.Group("member", help="The accounts that reach an app.")
 GROUPS = [account, key, org, member]
 
 
-def _printed(action: Callable[..., Result]) -> Callable[..., None]:
-    @of_a_cluster
-    @wraps(action)
-    def command(data: Path | None, as_json: bool, **given: str) -> None:
-        answer, lines = action(connect(data), **given)
-        output.for_programs(answer or {}) if as_json else output.line("\n".join(lines))
-
-    return command
-
-
 @account.command("create")
 @argument("name")
-@_printed
+@printed
 def create_account(client: Client, name: str) -> Result:
     """Make an account, and show its key once. It needs the ops key."""
     made = client.create_account(name)
@@ -43,7 +26,7 @@ def create_account(client: Client, name: str) -> Result:
 
 
 @account.command("show")
-@_printed
+@printed
 def show_account(client: Client) -> Result:
     """Name the account whose key is in use."""
     name = client.account()
@@ -51,7 +34,7 @@ def show_account(client: Client) -> Result:
 
 
 @key.command("create")
-@_printed
+@printed
 def create_key(client: Client) -> Result:
     """Make another key, and show it once."""
     made = client.request("POST", "/account/keys")
@@ -59,7 +42,7 @@ def create_key(client: Client) -> Result:
 
 
 @key.command("list")
-@_printed
+@printed
 def list_keys(client: Client) -> Result:
     """Show each key's id, and when it was made."""
     found = client.request("GET", "/account/keys")
@@ -69,7 +52,7 @@ def list_keys(client: Client) -> Result:
 
 @key.command("revoke")
 @argument("id")
-@_printed
+@printed
 def revoke_key(client: Client, id: str) -> Result:
     """Stop a key from working."""
     return client.request("DELETE", f"/account/keys/{account_name(id, 'a key')}"), [
@@ -79,14 +62,14 @@ def revoke_key(client: Client, id: str) -> Result:
 
 @org.command("create")
 @argument("name")
-@_printed
+@printed
 def create_organization(client: Client, name: str) -> Result:
     """Make an organization, with this account as its owner."""
     return client.request("POST", "/organizations", name=name), [f"Created {name}."]
 
 
 @org.command("list")
-@_printed
+@printed
 def list_organizations(client: Client) -> Result:
     """Show this account's organizations, with its role in each."""
     found = client.request("GET", "/organizations")
@@ -96,7 +79,7 @@ def list_organizations(client: Client) -> Result:
 
 @org.command("show")
 @argument("name")
-@_printed
+@printed
 def show_organization(client: Client, name: str) -> Result:
     """Show an organization's members."""
     found = client.request("GET", _organization(name))
@@ -107,7 +90,7 @@ def show_organization(client: Client, name: str) -> Result:
 @argument("name")
 @argument("account")
 @option("--role", type=click.Choice(["member", "admin", "owner"]), default="member")
-@_printed
+@printed
 def add_to_organization(client: Client, name: str, account: str, role: str) -> Result:
     """Add an account, or change its role."""
     path = f"{_organization(name)}/members/{account_name(account)}"
@@ -117,7 +100,7 @@ def add_to_organization(client: Client, name: str, account: str, role: str) -> R
 @org.command("remove")
 @argument("name")
 @argument("account")
-@_printed
+@printed
 def remove_from_organization(client: Client, name: str, account: str) -> Result:
     """Take an account out."""
     path = f"{_organization(name)}/members/{account_name(account)}"
@@ -126,7 +109,7 @@ def remove_from_organization(client: Client, name: str, account: str) -> Result:
 
 @member.command("list")
 @argument("app")
-@_printed
+@printed
 def list_members(client: Client, app: str) -> Result:
     """Show an app's members."""
     found = client.request("GET", f"/apps/{app_name(app)}/members")
@@ -136,7 +119,7 @@ def list_members(client: Client, app: str) -> Result:
 @member.command("add")
 @argument("app")
 @argument("account")
-@_printed
+@printed
 def add_member(client: Client, app: str, account: str) -> Result:
     """Let an account reach an app."""
     client.app(app).add_member(account)
@@ -146,7 +129,7 @@ def add_member(client: Client, app: str, account: str) -> Result:
 @member.command("remove")
 @argument("app")
 @argument("account")
-@_printed
+@printed
 def remove_member(client: Client, app: str, account: str) -> Result:
     """End an account's membership."""
     client.app(app).remove_member(account)

@@ -33,26 +33,34 @@ def apps(records: list[Json]) -> None:
 def status(status: Json) -> None:
     output.table(
         ["NODE", "URL", "STATE", "PID"],
-        (
-            [node["node"], node["url"], "up" if node["alive"] else "down", node["pid"]]
-            for node in status["nodes"]
-        ),
+        ([node["node"], node["url"], _state(node), node["pid"]] for node in status["nodes"]),
     )
     pid = status["coordinator"]["pid"]
     output.line(f"\nThe coordinator is {f'up, with pid {pid}' if pid else 'down'}.\n")
-    groups = [{"app": "(directory)", **status["directory"]}, *status["apps"]]
+    awake = [app for app in status["apps"] if not app["asleep"]]
+    groups = [{"app": "(directory)", **status["directory"]}, *awake]
     replicas = [{**group, **replica} for group in groups for replica in group["replicas"]]
     fields = ["app", "node", "role", "term", "commitIndex", "appliedIndex", "pid"]
     output.table(
         ["APP", "NODE", "ROLE", "TERM", "COMMITTED", "APPLIED", "PID"],
         ([replica[field] for field in fields] for replica in replicas),
     )
+    if asleep := [app["app"] for app in status["apps"] if app["asleep"]]:
+        output.line(f"Asleep: {' '.join(asleep)}")
+    for app in status["apps"]:
+        if not app["settled"]:
+            output.line(f"{app['app']} has a replica that is being moved or refilled.")
     for group in groups:
         if group["leader"] is None:
             output.line(f"{group['app']} has no leader.")
     for replica in replicas:
         if replica["problem"]:
             output.line(f"{replica['app']} on {replica['node']}: {replica['problem']}")
+
+
+def _state(node: Json) -> str:
+    marks = [mark for mark in ("drained", "lost") if node[mark]]
+    return ", ".join(["up" if node["alive"] else "down", *marks])
 
 
 def logs(lines: list[Json]) -> None:

@@ -198,6 +198,10 @@ class Client(_Twin[AsyncClient]):
     discard = _blocking(AsyncClient.discard)
     account = _blocking(AsyncClient.account)
     status = _blocking(AsyncClient.status)
+    hand_over = _blocking(AsyncClient.hand_over)
+    move = _blocking(AsyncClient.move)
+    drain = _blocking(AsyncClient.drain)
+    undrain = _blocking(AsyncClient.undrain)
     create_account = _blocking(AsyncClient.create_account)
 
 

@@ -157,6 +157,27 @@ class AsyncClient:
         status: Json = await self._sessions.current().get("/ops/status")
         return status
 
+    async def hand_over(self, app: str, node: str) -> Json:
+        """Make the replica on `node` lead. This, `move` and `drain` need the ops key."""
+        session = self._sessions.current()
+        request = Request("POST", _operated(app) + "/leader", session.encoder.body(node=node))
+        led: Json = await session.change(request, "set")
+        return led
+
+    async def move(self, app: str, source: str, target: str) -> Json:
+        """Begin to move a replica. It has arrived when `status()` shows the app as `settled`."""
+        fields = {"from": source, "to": target}
+        moving: Json = await self.request("POST", _operated(app) + "/move", **fields)
+        return moving
+
+    async def drain(self, node: str) -> Json:
+        """Begin to move all off a node. `staying` names the apps that have nowhere to go yet."""
+        draining: Json = await self._sessions.current().change(Request("POST", _drain(node)), "set")
+        return draining
+
+    async def undrain(self, node: str) -> None:
+        await self._sessions.current().change(Request("DELETE", _drain(node)), "set")
+
     async def create_account(self, name: str) -> Json:
         """A new `{account, key}`. It needs the ops key, and the new key can't be had again."""
         session = self._sessions.current()
@@ -167,3 +188,11 @@ class AsyncClient:
 
 def _parked(app: str | None) -> str:
     return f"/apps/{app_name(app)}/parked" if app else "/ops/parked"
+
+
+def _operated(app: str) -> str:
+    return f"/ops/apps/{quote(app, safe='')}"
+
+
+def _drain(node: str) -> str:
+    return f"/ops/nodes/{quote(node, safe='')}/drain"

@@ -38,10 +38,6 @@ class Desk:
         self._quota = Quota(settings)
         self._tasks = Tasks()
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._tasks)
-
     def close(self) -> None:
         """Send all unfinished jobs back."""
         self._tasks.cancel()

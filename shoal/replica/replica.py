@@ -26,6 +26,7 @@ from shoal.replica.measuring import Measurer
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.post import NOTHING
 from shoal.replica.service import Service
+from shoal.replica.sleep import Use
 from shoal.replica.turns import Home
 from shoal.roster import Orders
 from shoal.store import Store, is_damage, set_aside
@@ -65,7 +66,7 @@ class Replica:
         self._service: Service | None = None
         self._stop: Callable[[BaseException], None] = lambda _: None
         self._problem: str | None = None
-        self._used_at = time.monotonic()
+        self._use = Use()
         self._changed = Signal()
         self._life = Tasks().start(self._live())
 
@@ -96,8 +97,8 @@ class Replica:
         return pack(Page([], gap=False)) if in_touch else None
 
     async def announce(self, announcement: Announcement) -> bool:
-        self._used_at = time.monotonic()
-        return self._presence.add(announcement)
+        with self._use:
+            return self._presence.add(announcement)
 
     async def present(self, since: tuple[str, int] | None) -> tuple[Any, list[Announcement]]:
         return await self._presence.since(since, POLL_S)
@@ -110,7 +111,8 @@ class Replica:
         if not (service := await self._when(lambda s: s.log.applied >= first_index)):
             return None
         voters = sorted(service.log.raft.report().voters)
-        held = await self._measurer.measure(self._folder)
+        with self._use:
+            held = await self._measurer.measure(self._folder)
         claim = ReplicaClaim(
             node=self._node.name,
             kind="software",
@@ -163,12 +165,12 @@ class Replica:
             self._service.log.flush_soon()
 
     async def idle_s(self) -> float:
-        return 0.0 if self._desk.busy else time.monotonic() - self._used_at
+        return self._use.idle_s
 
     async def doze(self, until: float) -> Rest | None:
         """Get ready to sleep, unless there is something to do before `until`."""
         with contextlib.suppress(Elsewhere):
-            if self._service and not self._desk.busy:
+            if self._service and not self._use.busy:
                 return await self._service.doze(until)
         return None
 
@@ -200,14 +202,13 @@ class Replica:
         if self._service is None:
             raise Elsewhere(ran=False)
         try:
-            return await self._service.answer(job)
+            with self._use:
+                return await self._service.answer(job)
         except Exception as error:
             if is_damage(error):
                 self._stop(error)
                 raise Elsewhere(ran=True) from error
             raise
-        finally:
-            self._used_at = time.monotonic()
 
     async def _when(self, condition: Callable[[Service], bool]) -> Service | None:
         met = await self._changed.until(lambda: self._service and condition(self._service), POLL_S)

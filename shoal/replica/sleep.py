@@ -61,3 +61,22 @@ class Sleep:
     async def _mark(self, value: bytes | None) -> int:
         record = Record(time.time(), b"null", [(SPACE, "", value)], [])
         return (await finish(self._writer.commit(record))).index
+
+
+class Use:
+    """A context that is entered for each request, so that it knows how long there has been none."""
+
+    def __init__(self) -> None:
+        self.busy = 0
+        self._ended_at = time.monotonic()
+
+    def __enter__(self) -> None:
+        self.busy += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.busy -= 1
+        self._ended_at = time.monotonic()
+
+    @property
+    def idle_s(self) -> float:
+        return 0.0 if self.busy else time.monotonic() - self._ended_at

@@ -1,5 +1,7 @@
 import contextlib
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -180,3 +182,22 @@ def test_leaders_spread_over_a_node_that_has_come_back(tmp_path):
 )
 def test_a_leader_yields_only_if_it_must_or_that_evens_the_load(fit, load, expected):
     assert heir("a", list("abc"), list(fit), load) == expected
+
+
+def test_the_operator_does_the_same_from_the_command_line(light):
+    def shoal(*words):
+        command = [sys.executable, "-m", "shoal", *words, "--data", light.data]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    with light.deploy("counter.py", replicas=2) as app:
+        first, second = ok(app.get())["replicas"]
+        (third,) = {"node0", "node1", "node2"} - {first, second}
+        shoal("ops", "move", app.name, first, third)
+        assert voters(app.status()) == sorted([second, third])
+        assert shoal("ops", "leader", app.name, third) == f"{third} leads {app.name}.\n"
+        try:
+            assert "is draining" in shoal("ops", "drain", first)
+            assert eventually(lambda: "up, drained" in shoal("status"))
+        finally:
+            shoal("ops", "drain", first, "--undo")
+        eventually(lambda: not any(node["drained"] for node in light.status()["nodes"]))
