@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import chains, counter, search, streams
+from bench import chains, counter, many, search, streams
 from bench.figures import show
 from bench.load import require_wrk
 from tests.harness import Cluster
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "search": search.run,
     "streams": streams.run,
     "chains": chains.run,
+    "many": many.run,
 }
 
 
@@ -24,8 +25,10 @@ def main(names):
         require_wrk()
     for name in names:
         print(f"Running {name}", file=sys.stderr)
-        with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder) / "data") as cluster:
-            show(name, BENCHMARKS[name](cluster))
+        run = BENCHMARKS[name]
+        options = getattr(sys.modules[run.__module__], "CLUSTER", {})
+        with tempfile.TemporaryDirectory() as at, Cluster(Path(at) / "data", **options) as cluster:
+            show(name, run(cluster))
 
 
 main(sys.argv[1:] or list(BENCHMARKS))

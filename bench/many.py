@@ -14,7 +14,7 @@ from tests.harness import eventually, kill, take
 APPS = int(os.environ.get("APPS", 500))
 WAKINGS = 15
 # The default would only make the wait longer.
-ENV = {"SHOAL_IDLE_SECONDS": "3"}
+CLUSTER = {"env": {"SHOAL_IDLE_SECONDS": "3"}}
 
 
 def run(cluster):
