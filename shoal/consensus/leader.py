@@ -127,6 +127,15 @@ class Leader:
             log.commit, peer.next_index - 1
         )
 
+    def is_at_rest(self, wanted: Collection[str], now: float) -> bool:
+        placed = not wanted or {*wanted} == {self._node, *self.peers}
+        return placed and all(
+            peer.member.voter
+            and peer.match == peer.sent_commit == self._log.last_index
+            and now - peer.heard_at < self._timing.silence_s
+            for peer in self.peers.values()
+        )
+
     def appends(self, now: float) -> list[Message]:
         """The next round: entries where there is room, and empty appends where one is due."""
         log, timing, rounds = self._log, self._timing, self._rounds

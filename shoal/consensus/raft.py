@@ -99,6 +99,11 @@ class Raft:
         return self._leading is not None and self._leading.successor is not None
 
     @property
+    def at_rest(self) -> bool:
+        """Whether this leads, and has nothing to send but heartbeats."""
+        return self._leading is not None and self._leading.is_at_rest(self._wanted, self._now)
+
+    @property
     def keep_from(self) -> int | None:
         """Compacting past this index would make a snapshot's receiver start again."""
         return self._sender.keep_from(self._peers, self._now)

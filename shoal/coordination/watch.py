@@ -96,9 +96,14 @@ class Watch:
                         self.elected_at = time.monotonic()
                     self._reports[node] = report
                     self._news.fire()
+            if node == self.leader:
+                self._tasks.start(self._stir())
             self._reports.pop(node, None)
             self._news.fire()
             await asyncio.sleep(PAUSE_S)
+
+    async def _stir(self) -> None:
+        await asyncio.gather(*(self.ask(n, "stir") for n in self.nodes), return_exceptions=True)
 
     async def _start(self, node: str) -> None:
         means = self._means

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shoal.consensus import Message, Raft, Ready, Snapshot, Timing
 from shoal.jobs import pack
+from shoal.replica.clock import Clock
 from shoal.replica.post import EAGER_S, Post, unpack_parcel
 from shoal.replica.reign import Reign
 from shoal.store import Store, snapshots
@@ -46,7 +47,8 @@ class Log:
         progress: Signal,
     ) -> None:
         durable = store.load()
-        self.raft = Raft(node, durable, Timing(), random.Random(), time.monotonic())
+        self.clock = Clock()
+        self.raft = Raft(node, durable, Timing(), random.Random(), self.clock.now())
         self.applied = durable.applied
         self.reign: Reign | None = None
         self.progress = progress
@@ -57,7 +59,7 @@ class Log:
         self._size = sum(self._sizes)  # of the applied entries that the log still holds
         self._closed = self._flush_due = self._announce_due = False
         self._eager_until = 0.0
-        self._post = Post(send, self._receive)
+        self._post = Post(send, self._receive, self.clock)
         self.tasks = Tasks(stop)
         self.tasks.start(self._keep_time())
 
@@ -69,14 +71,15 @@ class Log:
 
     def deliver(self, parcel: bytes) -> bytes:
         """Take another replica's messages. What is for it in turn is returned, and not sent."""
-        messages, _ = unpack_parcel(parcel)
+        messages, quiet = unpack_parcel(parcel)
+        self.clock.set_slow(True) if quiet else self.clock.stir()
         replies = self._receive(messages, held_for=messages[0].sender)
         return pack((replies, time.monotonic() < self._eager_until))
 
     def _receive(self, messages: list[Message], held_for: str | None = None) -> list[Message]:
         if self._closed:
             return []
-        self.raft.tick(time.monotonic())
+        self.raft.tick(self.clock.now())
         for message in messages:
             self.raft.step(message)
         return self._flush(held_for)
@@ -84,8 +87,14 @@ class Log:
     def want_news(self) -> None:
         self._eager_until = time.monotonic() + EAGER_S
 
+    def nominate(self, term: int) -> None:
+        self.raft.tick(self.clock.now())
+        self.raft.nominate(term)
+        self.flush_soon()
+
     def flush_soon(self) -> None:
         if not self._flush_due:
+            self.clock.stir()
             self._flush_due = True
             asyncio.get_running_loop().call_soon(self._flush)
 
@@ -144,10 +153,12 @@ class Log:
 
     async def _keep_time(self) -> None:
         while True:
-            self.raft.tick(time.monotonic())
+            self.raft.tick(self.clock.now())
+            if self.raft.role != "follower":
+                self.clock.lead(at_rest=self.raft.at_rest)
             self._flush()
             self._compact()
-            await asyncio.sleep(TICK_S)
+            await self.clock.sleep(TICK_S)
 
     async def _announce(self) -> None:
         commit, eager = self.raft.commit, self._post.anyone_eager

@@ -16,12 +16,13 @@ from msgspec import msgpack
 
 from shoal.consensus import Member, Message
 from shoal.jobs import pack
+from shoal.replica.clock import Clock
 
 GATHER_S = 0.025
 GATHER_BYTES = 128 * 1024
 EAGER_S = 3
 
-# Messages, and whether their sender is eager for news.
+# Messages and a flag. On the way out: the group is quiet. In a reply: its sender is eager for news.
 unpack_parcel = msgpack.Decoder(tuple[list[Message], bool]).decode
 NOTHING = pack(([], False))
 
@@ -43,8 +44,9 @@ class Post:
         self,
         send: Callable[[str, bytes], asyncio.Future[Any]],
         on_reply: Callable[[list[Message]], object],
+        clock: Clock,
     ) -> None:
-        self._send, self._on_reply = send, on_reply
+        self._send, self._on_reply, self._clock = send, on_reply, clock
         self._peers: defaultdict[str, _Peer] = defaultdict(_Peer)
         self._prompt: list[str] = []  # the followers that make the leader's majority
 
@@ -90,7 +92,7 @@ class Post:
         peer = self._peers[node]
         if peer.timer:
             peer.timer.cancel()
-        parcel, peer.gathered, peer.timer = pack((peer.gathered, False)), [], None
+        parcel, peer.gathered, peer.timer = pack((peer.gathered, self._clock.quiet)), [], None
         peer.unanswered.append(time.monotonic())
         self._send(node, parcel).add_done_callback(on_answer)
 

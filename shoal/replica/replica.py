@@ -5,7 +5,6 @@ import contextlib
 import logging
 import os
 import shutil
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +76,7 @@ class Replica:
 
     async def leads(self, after_term: int) -> int | None:
         """This replica's term, as soon as it leads in one later than `after_term`."""
+        await self.stir()
         service = await self._when(lambda s: s.leads and s.log.raft.term > after_term)
         return service.log.raft.term if service else None
 
@@ -176,9 +176,12 @@ class Replica:
 
     async def nominate(self, term: int) -> None:
         if self._service:
-            self._service.log.raft.tick(time.monotonic())
-            self._service.log.raft.nominate(term)
-            self._service.log.flush_soon()
+            self._service.log.nominate(term)
+
+    async def stir(self) -> None:
+        """Somebody misses the leader, which a quiet group would be slow to do."""
+        if self._service:
+            self._service.log.clock.stir()
 
     async def found(self, members: list[Member]) -> None:
         """Become a first member. A list names stores by id, so it can found no second group."""
