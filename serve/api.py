@@ -14,6 +14,7 @@ from shoal.serve import (
     account,
     apps,
     attestation,
+    bearers,
     blobs,
     calls,
     connections,
@@ -27,6 +28,8 @@ from shoal.serve import (
     presence,
     routes,
     sealed,
+    secrets,
+    users,
 )
 from shoal.serve.routing import GuardedRoute, error_response
 
@@ -39,6 +42,9 @@ ROUTERS = [
     apps.owners,
     blobs.router,
     routes.router,
+    users.router,
+    users.owners,
+    secrets.owners,
     parked.owners,
     parked.operators,
     connections.accounts,
@@ -59,10 +65,10 @@ class _Api(FastAPI):
 
     def build_middleware_stack(self) -> ASGIApp:
         stack = _with_shortcut(self.routes, super().build_middleware_stack())
-        if not self.cors_origins:
-            return stack
-        # A key travels in a header, so a browser has no reason to send its cookies.
-        return CORSMiddleware(stack, self.cors_origins, ["*"], ["*"], expose_headers=["*"])
+        if self.cors_origins:
+            # A key travels in a header, so a browser has no reason to send its cookies.
+            stack = CORSMiddleware(stack, self.cors_origins, ["*"], ["*"], expose_headers=["*"])
+        return bearers.with_preflights(stack)
 
 
 def _with_shortcut(routes: Sequence[BaseRoute], stack: ASGIApp) -> ASGIApp:

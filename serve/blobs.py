@@ -60,8 +60,14 @@ async def upload(visit: Visit) -> Response:
 
 @router.get("/apps/{app}/blobs/{id}")
 async def download(visit: Visit) -> Response:
-    group = _group(visit)
-    index, found = await group.run("strong", "__blob", {"id": visit.path_params["id"]})
+    _group(visit)
+    return await send(visit, visit.path_params["id"])
+
+
+async def send(visit: Visit, id: str) -> Response:
+    """A blob, to a caller who has been allowed it."""
+    group = visit.line.group
+    index, found = await group.run("strong", "__blob", {"id": id})
     blob = msgspec.convert(found, Blob)
 
     async def read(number: int) -> bytes:
@@ -75,7 +81,7 @@ async def download(visit: Visit) -> Response:
 
     async def body() -> AsyncIterator[bytes]:
         with _window() as reading:
-            for number in range(blob.chunks):
+            for number in range(0 if visit.method == "HEAD" else blob.chunks):
                 await _admit_again(visit)
                 reading.append(asyncio.create_task(read(number)))
                 if len(reading) == WINDOW:

@@ -147,7 +147,7 @@ def _resendable(visit: Visit, given: Resendable, job: Job) -> Job:
 
 
 async def send(visit: Visit, job: Job) -> bytes:
-    if job.kind != "stale" and not visit.station.gate.in_touch:
+    if job.kind != "stale" and (visit.token or not visit.station.gate.in_touch):
         try:
             await visit.admit(lenient=False)
         except ShoalError as error:

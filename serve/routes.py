@@ -1,8 +1,9 @@
 """The routes that an app declares for itself."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Response
@@ -10,43 +11,103 @@ from fastapi import APIRouter, Response
 from shoal import values
 from shoal.abi import Abi, Route, Schema, Verb
 from shoal.chains import Chain
+from shoal.directory.access import INVITED
 from shoal.errors import ShoalError
 from shoal.jobs import Job, read_answer
-from shoal.serve import calls
-from shoal.serve.routing import AccountRoute, JsonText, Visit, error_response, shaped
+from shoal.names import KEY_PREFIX
+from shoal.serve import calls, web
+from shoal.serve.gate import no_key
+from shoal.serve.routing import AccountRoute, Visit, error_response, shaped
 
-router = APIRouter(route_class=AccountRoute)
+Fitting = dict[str, tuple[Route, dict[str, str]]]  # by verb, each with its path's parameters
+
+
+class OwnRoute(AccountRoute):
+    """A route that says `access="anyone"` also lets in, as anonymous, those whom the gate refuses.
+
+    They get the gate's refusal on every other path, so they can't tell that the app exists.
+    """
+
+    async def guard(self, visit: Visit) -> None:
+        # A webhook may have an Authorization header of its own.
+        keyed = visit.linked or KEY_PREFIX in visit.headers.get("authorization", "")
+        if not keyed and await _invited(visit):
+            return
+        try:
+            await super().guard(visit)
+        except ShoalError as error:
+            if not (error.code == "APP_NOT_FOUND" and await _invited(visit)):
+                raise
+
+
+router = APIRouter(route_class=OwnRoute)
 
 
 @router.api_route("/apps/{app}/routes", methods=list(get_args(Verb)))
 @router.api_route("/apps/{app}/routes/{rest:path}", methods=list(get_args(Verb)))
 async def serve(visit: Visit) -> Response:
     abi = await visit.abi()
-    # Split before unquoting, so that a parameter can hold a slash.
-    segments = [unquote(part) for part in visit.scope["raw_path"].decode().split("/")[4:]]
-    fitting = dict(_matches(abi, segments))
-    verb = visit.method if visit.method in fitting or visit.method != "HEAD" else "GET"
-    if verb not in fitting:
+    fitting = _fitting(visit, abi)
+    if visit.method not in fitting:
         code = "METHOD_NOT_ALLOWED" if fitting else "NOT_FOUND"
         response = error_response(ShoalError(code, f"the app has no route {visit.method} here"))
         response.headers.update({"allow": ", ".join(sorted(fitting))} if fitting else {})
         return response
-    route, from_path = fitting[verb]
-    schema = next(method.args for method in abi.methods if method.name == route.method)
-    args = await _arguments(visit, schema.get("properties", {}), from_path)
-    key = visit.headers.get("idempotency-key")
-    given = shaped(calls.Keyed, {"method": route.method, "args": args, "idempotencyKey": key})
-    call = calls.make_call(given, key, visit.settings, hashed=False)
-    job = Job(
-        "strong" if route.readonly else "call", [call], Chain(readonly=route.readonly), "route"
-    )
+    route, from_path = fitting[visit.method]
+    if visit.question[0] == INVITED and route.access != "anyone":  # an upgrade has just closed it
+        raise no_key()
+    job = await _job(visit, abi, route, from_path)
     try:
         result = read_answer(await calls.send(visit, job)).result
     except ShoalError as error:
-        response = error_response(error)
-        response.status_code = error.details.get("status", error.status)
-        return response
-    return JsonText(bytes(result))
+        response = error_response(error, error.details.get("status"))
+    else:
+        response = await web.response(visit, bytes(result))
+    return web.confined(response)
+
+
+async def _invited(visit: Visit) -> bool:
+    visit.question = (INVITED, visit.app_name)
+    try:
+        await visit.admit(lenient=False)
+        found = _fitting(visit, await visit.abi()).get(visit.method)
+    except ShoalError:  # it would show that there is such an app
+        return False
+    visit.for_pages = bool(found and found[0].access == "anyone")
+    return visit.for_pages
+
+
+async def _job(visit: Visit, abi: Abi, route: Route, from_path: dict[str, str]) -> Job:
+    settings = visit.settings
+    body = await visit.read(settings.max_args_bytes if route.raw else calls.room_for_args(settings))
+    schema = next(method.args for method in abi.methods if method.name == route.method)
+    args = _arguments(visit, b"" if route.raw else body, schema.get("properties", {}), from_path)
+    key = visit.headers.get("idempotency-key")
+    if key and route.raw and not visit.grant.account and not calls.UUID.fullmatch(key):
+        key = None  # a webhook's sender follows its own rules, so this one is left to the app
+    given = shaped(calls.Keyed, {"method": route.method, "args": args, "idempotencyKey": key})
+    call = calls.make_call(given, key, settings, hashed=False)
+    if key:
+        # A route's answer has a form of its own, so it must never be repeated to an intent.
+        call.digest = hashlib.sha256(
+            call.digest.encode() + (body if route.raw else b"")
+        ).hexdigest()
+    kind: Literal["strong", "call"] = "strong" if route.readonly else "call"
+    request = web.request(visit, "/" + "/".join(_segments(visit)), body)
+    return Job(kind, [call], Chain(readonly=route.readonly), "route", request=request)
+
+
+def _segments(visit: Visit) -> list[str]:
+    segments: list[str] = visit.scope["raw_path"].decode().split("/")[4:]
+    return segments
+
+
+def _fitting(visit: Visit, abi: Abi) -> Fitting:
+    # Split before unquoting, so that a parameter can hold a slash.
+    fitting = dict(_matches(abi, [unquote(part) for part in _segments(visit)]))
+    if visit.method == "HEAD" and "GET" in fitting:
+        fitting.setdefault("HEAD", fitting["GET"])
+    return fitting
 
 
 def _matches(abi: Abi, segments: list[str]) -> Iterator[tuple[str, tuple[Route, dict[str, str]]]]:
@@ -59,12 +120,11 @@ def _matches(abi: Abi, segments: list[str]) -> Iterator[tuple[str, tuple[Route, 
             yield route.verb, (route, {p[1:-1]: s for p, s in pairs if p[0] == "{"})
 
 
-async def _arguments(
-    visit: Visit, parameters: dict[str, Schema], from_path: dict[str, str]
+def _arguments(
+    visit: Visit, body: bytes, parameters: dict[str, Schema], from_path: dict[str, str]
 ) -> dict[str, Any]:
     nesting = visit.settings.max_nesting
-    text = await visit.read(calls.room_for_args(visit.settings))
-    args = values.parse(text or b"{}", name="body", code="INVALID_ARGS", max_nesting=nesting)
+    args = values.parse(body or b"{}", name="body", code="INVALID_ARGS", max_nesting=nesting)
     if not isinstance(args, dict):
         raise ShoalError("BAD_REQUEST", "the body must be a JSON object")
     query = visit.query_params

@@ -7,22 +7,25 @@ and its router's route class says which key it needs.
 import hmac
 import logging
 import time
+from math import inf
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from shoal import values
+from shoal import tokens, values
 from shoal.abi import Abi
 from shoal.directory.tables import Deployment, Grant
 from shoal.errors import ShoalError
 from shoal.names import key_hash
-from shoal.serve import meters
-from shoal.serve.gate import Question, no_key
+from shoal.serve import bearers, meters
+from shoal.serve.gate import Question, check_unexpired, no_key
+from shoal.tokens import Token
 
 if TYPE_CHECKING:
     from shoal.serve.station import Line, Station
@@ -47,12 +50,15 @@ class Visit(Request):
 
     question: Question
     grant: Grant
+    token: Token | None = None
+    for_pages = False  # whether a page that an app serves may read the response
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         super().__init__(scope, receive)
         self.station: Station = scope["app"].state.station
         self.settings = self.station.settings
         self._raw_headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.linked = bearers.take_from_query(scope) if scope["query_string"] else None
         self.began = time.monotonic()
         self.deadline = self.began + self.settings.request_seconds - MARGIN_S
 
@@ -77,15 +83,51 @@ class Visit(Request):
 
     async def directory(self, kind: Literal["call", "strong"], method: str, /, **args: Any) -> Any:
         """Run a method of the directory on behalf of the account."""
+        if self.token and self.token.subject:
+            raise ShoalError("FORBIDDEN", "this takes an account, which an app's user doesn't have")
         return await self.station.directory.run(kind, method, caller=self.account, **args)
 
-    def key_hash(self) -> str | None:
+    @property
+    def app_name(self) -> str | None:
+        app: str | None = self.path_params.get("app")
+        return app and (app.removeprefix("default.") or app)
+
+    @property
+    def from_page(self) -> bool:
+        return self._raw_headers.get(b"origin") == b"null"
+
+    def key(self) -> str | None:
+        """What the Authorization header holds: an API key, or a token."""
         if (header := self._raw_headers.get(b"authorization")) is None:
             return None
         scheme, _, key = header.decode("latin-1").partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
             raise no_key()
-        return key_hash(key.strip())
+        return key.strip()
+
+    def credential(self) -> str | Token | None:
+        """A key's hash, or a token whose signature holds."""
+        key = self.key()
+        if self.linked and not key:
+            return self._linked_token(self.linked)
+        return self._token(key) if key and key.startswith(tokens.PREFIX) else key and key_hash(key)
+
+    def _token(self, text: str) -> Token:
+        self.for_pages = True
+        self.token = Token.read(text, self.station.app_secret)
+        return self.token
+
+    def _linked_token(self, text: str) -> Token:
+        token = self._token(text) if text.startswith(tokens.PREFIX) else None
+        if not (token and token.fits_link and self.method in ("GET", "HEAD")):
+            raise ShoalError(
+                "UNAUTHENTICATED",
+                f"?token= takes a token of up to {tokens.LINK_SECONDS} s, on a GET or HEAD: "
+                "send any other credential as `Authorization: Bearer`",
+            )
+        check_unexpired(token)
+        # What it has begun may go on.
+        return replace(token, expires=token.behind or inf)
 
     async def admit(self, *, lenient: bool) -> None:
         self.grant = await self.station.gate.grant(self.question, self.deadline, lenient=lenient)
@@ -141,11 +183,11 @@ def json_response(value: Any, status: int = 200) -> Response:
     return JsonText(values.encode(value), status)
 
 
-def error_response(error: ShoalError) -> Response:
-    response = json_response({"error": error.failure.as_json()}, error.status)
-    if error.status == 429:
+def error_response(error: ShoalError, status: int | None = None) -> Response:
+    response = json_response({"error": error.failure.as_json()}, status or error.status)
+    if response.status_code == 429:
         response.headers["retry-after"] = "1"
-    elif error.status == 401:
+    elif response.status_code == 401:
         response.headers["www-authenticate"] = "Bearer"
     return response
 
@@ -172,12 +214,14 @@ class GuardedRoute(APIRoute):
             response = error_response(ShoalError("INTERNAL", "the gateway failed: see its log"))
         seconds = time.monotonic() - visit.began
         meters.requests(scope["method"], self.path, response.status_code).observe(seconds)
+        if visit.for_pages and visit.from_page:
+            send = bearers.readable_by_pages(send)
         await response(scope, receive, send)
 
 
 class OpsRoute(GuardedRoute):
     async def guard(self, visit: Visit) -> None:
-        if not hmac.compare_digest(visit.key_hash() or "", visit.station.ops_key_hash):
+        if not hmac.compare_digest(key_hash(visit.key() or ""), visit.station.ops_key_hash):
             raise ShoalError("UNAUTHENTICATED", "the Ops API takes the ops key only")
 
 
@@ -187,11 +231,12 @@ class AccountRoute(GuardedRoute):
     lenient = False
 
     async def guard(self, visit: Visit) -> None:
-        app = visit.path_params.get("app")
-        visit.question = (visit.key_hash(), app and (app.removeprefix("default.") or app))
+        visit.question = (visit.credential(), visit.app_name)
         if not any(visit.question):
             raise no_key()
         await visit.admit(lenient=self.lenient)
+        if visit.token and not bearers.opens(visit.method, self.path):
+            raise ShoalError("FORBIDDEN", "a token doesn't open this route: it takes an API key")
 
 
 class LenientRoute(AccountRoute):
@@ -204,6 +249,9 @@ class OwnerRoute(AccountRoute):
     async def guard(self, visit: Visit) -> None:
         await super().guard(visit)
         if visit.account and not visit.grant.manages:
-            raise ShoalError(
-                "FORBIDDEN", "this is for the app's owner, and its organization's owners and admins"
-            )
+            raise not_a_manager("this")
+
+
+def not_a_manager(what: str) -> ShoalError:
+    who = "the app's owner, and its organization's owners and admins"
+    return ShoalError("FORBIDDEN", f"{what} is for {who}")

@@ -21,6 +21,7 @@ from shoal.passkeys import Passkeys
 from shoal.roster import Hello, Roster
 from shoal.serve.feed import Feed
 from shoal.serve.gate import Gate, app_not_found
+from shoal.serve.revoked import Revoked
 from shoal.serve.room import Room
 from shoal.serve.streams import Streams
 from shoal.settings import Settings
@@ -37,6 +38,7 @@ class Line:
     group: AppGroup
     feed: Feed
     room: Room
+    revoked: Revoked
     _abi: Abi | None = None
 
     @property
@@ -57,11 +59,12 @@ class Station:
         self.node, self.settings, self.network = node, settings, network
         identity = node.identity()
         self.ops_key_hash = key_hash(identity.key("ops"))
+        self.app_secret = identity.app_secret
         self.key_generation: int | None = None
         self.roster = Roster()
         self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, self._origins)
         self.directory = Directory(network, identity.first_nodes, node.name, settings)
-        self.gate = Gate(self.directory, settings)
+        self.gate = Gate(self.directory, settings, lambda app: self.line(app).revoked)
         self.streams = Streams(self.gate, settings)
         self.tasks = Tasks()
         self._lines: dict[str, Line] = {}
@@ -74,7 +77,8 @@ class Station:
     def line(self, app: Deployment) -> Line:
         if not (line := self._lines.get(app.id)):
             group = AppGroup(self.network, self.directory, app, self.node.name, self.settings)
-            line = self._lines[app.id] = Line(group, Feed(group), Room(group, self.settings))
+            room, revoked = Room(group, self.settings), Revoked(group, self.settings)
+            line = self._lines[app.id] = Line(group, Feed(group), room, revoked)
         elif app is not line.group.app:
             line.group.follow(app)
         return line

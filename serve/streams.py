@@ -83,7 +83,7 @@ class Streams:
     async def _check(self, pass_: tuple[Question, str]) -> None:
         question, app_id = pass_
         try:
-            grant = await self._gate.grant(question, time.monotonic() + 2, lenient=True)
+            grant = await self._gate.renew(question, time.monotonic() + 2)
             if grant.app and grant.app.id == app_id:
                 return
         except ShoalError as error:

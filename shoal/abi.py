@@ -63,6 +63,8 @@ class Route(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     path: str  # "/reports/{id}": a parameter is a whole segment
     method: MethodName
     readonly: bool
+    raw: bool = False  # the body gives no arguments
+    access: Literal["anyone"] | None = None  # None: the app's own
 
 
 class Abi(msgspec.Struct, rename="camel", forbid_unknown_fields=True):

@@ -8,6 +8,7 @@ from msgspec import Raw, Struct, field, json, msgpack
 from shoal.chains import Chain
 from shoal.errors import Failure, ShoalError
 from shoal.runs import Event
+from shoal.sdk.web import Request
 
 
 class Ticket(Struct, array_like=True, gc=False):
@@ -61,6 +62,7 @@ class Job(Struct, array_like=True):
     ticket: Ticket | None = None  # of the first call; the others take the next numbers
     resent: bool = False  # an earlier attempt may have run, or still may
     deadline: float = 0  # by the clock of the replica that gets it
+    request: Request | None = None  # a route's
     # The replica's notes on it.
     answer_bytes: int = 0
     waits: bool = False  # for another app, a lock, or entries that have yet to come
@@ -79,7 +81,10 @@ class Job(Struct, array_like=True):
 
     @property
     def size(self) -> int:
-        return sum([len(call.args) for call in self.calls])
+        size = sum([len(call.args) for call in self.calls])
+        if request := self.request:
+            size += len(request.body) + sum(map(len, request.headers.values()))
+        return size
 
     @property
     def party(self) -> str:

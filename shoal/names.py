@@ -6,6 +6,8 @@ import secrets
 
 from shoal.errors import ShoalError
 
+KEY_PREFIX = "shoal_"  # of tokens too
+
 _WORD = "[a-z0-9_-]{1,63}"
 _RULE = "up to 63 lower-case letters, digits, - and _"
 
@@ -46,8 +48,15 @@ def account_name(text: str, what: str = "an account") -> str:
     return text
 
 
+def secret_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
+        # It isn't quoted, since it may be the value, in the wrong place.
+        raise ShoalError("BAD_REQUEST", "a secret's name has up to 64 letters, digits, - and _")
+    return text
+
+
 def new_key() -> str:
-    return f"shoal_{secrets.token_hex(20)}"
+    return f"{KEY_PREFIX}{secrets.token_hex(20)}"
 
 
 def key_hash(key: str) -> str:

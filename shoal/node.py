@@ -29,6 +29,10 @@ class Identity(msgspec.Struct, rename="camel"):
         digest = hmac.digest(self.cluster_secret, purpose.encode(), "sha256")
         return f"shoal_{base64.b32encode(digest[:25]).decode().lower()}"
 
+    def app_secret(self, id: str) -> bytes:
+        """What one incarnation of an app seeds its runs, signs tokens and seals secrets with."""
+        return self.key(f"app {id}").encode()
+
     def first_key(self, generation: int) -> str:
         """The first account's key. Whenever one is revoked, the next takes its place."""
         return self.key(FIRST_ACCOUNT + "+" * generation)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from shoal.errors import Failure
+from shoal.sdk.web import Request
 
 # A space is a collection, or rows that are derived from one. A value of None deletes the key.
 Write = tuple[str, str, bytes | None]
@@ -41,7 +42,16 @@ class MayReadAsk(msgspec.Struct):
     endpoint: str
 
 
-Ask = CallAsk | FetchAsk | LockAsk | MayReadAsk
+class PasswordAsk(msgspec.Struct):
+    """With a salt its result is a hash, and without, whether the password fits `hash`."""
+
+    id: str
+    password: str
+    salt: bytes = b""  # any bytes
+    hash: str | None = None
+
+
+Ask = CallAsk | FetchAsk | LockAsk | MayReadAsk | PasswordAsk
 
 
 class Step(msgspec.Struct):
@@ -68,6 +78,8 @@ class Run(msgspec.Struct):
     now: float | None = None
     seed: str | None = None
     steps: list[Step] = []
+    issuer: tuple[str, bytes] = ("", b"")  # the app's id and secret, for tokens and secrets
+    request: Request | None = None  # if a route began it
 
 
 class Task(msgspec.Struct):

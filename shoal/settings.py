@@ -87,6 +87,11 @@ class Settings(BaseSettings):
     replace_seconds: PositiveFloat = 600
     spread_seconds: PositiveFloat = 60  # how long a leader stays, at least, before it must yield
 
+    # Users and secrets. Each gateway keeps a copy of an app's revocations.
+    max_revocations: PositiveInt = 65_536  # subjects; past it, the oldest tokens end early
+    max_secrets: PositiveInt = 64
+    max_secret_bytes: PositiveInt = 16 * KIB
+
     # Presence. A page that announces every few seconds stays listed.
     presence_seconds: PositiveFloat = 7
     max_presence_bytes: PositiveInt = 4 * KIB

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -73,6 +73,23 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self._on_error(error)
+
+
+class Flights(Generic[T]):
+    """Work that all who need it at the same time share. Shield a flight to await it."""
+
+    def __init__(self) -> None:
+        self._flying: dict[Hashable, asyncio.Task[T]] = {}
+
+    def join(self, name: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+        if name not in self._flying:
+            self._flying[name] = asyncio.create_task(work())
+            self._flying[name].add_done_callback(lambda _: self._land(name))
+        return self._flying[name]
+
+    def _land(self, name: Hashable) -> None:
+        if not (task := self._flying.pop(name)).cancelled():
+            task.exception()  # nobody may be waiting any more, which asyncio would log
 
 
 def _log(error: BaseException) -> None:

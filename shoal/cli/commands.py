@@ -11,7 +11,7 @@ import click
 from click import argument, option
 
 from shoal import values
-from shoal.cli import arguments, chains, membership, output, people, reports
+from shoal.cli import arguments, chains, credentials, membership, output, people, reports
 from shoal.cli.connection import PATH, connect, of_a_cluster
 from shoal.client import Answer, App, EventGap
 
@@ -20,7 +20,7 @@ ARGS = "ARGS are name=value and name:=json pairs, or one JSON object."
 
 
 @click.group(
-    commands=[*people.GROUPS, membership.ops],
+    commands=[*people.GROUPS, *credentials.GROUPS, membership.ops],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 def commands() -> None:

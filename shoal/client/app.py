@@ -16,7 +16,7 @@ from shoal.client.session import Seen, Sessions
 from shoal.client.streams import AsyncStream, Roster, frames
 from shoal.client.wire import Answer, Event, Json, Present
 from shoal.errors import ShoalError
-from shoal.names import account_name
+from shoal.names import account_name, secret_name
 
 Consistency = Literal["strong", "stale"]
 
@@ -148,6 +148,31 @@ class AsyncApp:
 
     async def remove_member(self, account: str) -> None:
         await self._change_member("DELETE", account)
+
+    async def token(self, subject: str | None = None, *, ttl: float) -> str:
+        """A credential for this app only: the caller's own, or from its owner, for a subject."""
+        session = self._sessions.current()
+        body = session.encoder.body(subject=subject, ttl=ttl)
+        request = Request("POST", f"{self._path}/tokens", body)
+        return str((await session.retries.send(request, "set"))["token"])
+
+    async def revoke(self, subject: str) -> None:
+        """End all the tokens that a subject has been given so far."""
+        # A bare "." or ".." would be taken as a step in the path.
+        path = f"{self._path}/tokens/{quote(subject, safe='').replace('.', '%2E')}"
+        await self._sessions.current().retries.send(Request("DELETE", path), "set")
+
+    async def secrets(self) -> list[str]:
+        """Their names. Nothing gives a value back."""
+        return list((await self._get("/secrets"))["secrets"])
+
+    async def set_secret(self, name: str, value: str) -> None:
+        session, path = self._sessions.current(), f"{self._path}/secrets/{secret_name(name)}"
+        await session.retries.send(Request("PUT", path, session.encoder.body(value=value)), "set")
+
+    async def delete_secret(self, name: str) -> None:
+        request = Request("DELETE", f"{self._path}/secrets/{secret_name(name)}")
+        await self._sessions.current().retries.send(request, "set")
 
     @property
     def _path(self) -> str:

@@ -132,6 +132,11 @@ class App(_Twin[AsyncApp]):
     delete = _blocking(AsyncApp.delete)
     add_member = _blocking(AsyncApp.add_member)
     remove_member = _blocking(AsyncApp.remove_member)
+    token = _blocking(AsyncApp.token)
+    revoke = _blocking(AsyncApp.revoke)
+    secrets = _blocking(AsyncApp.secrets)
+    set_secret = _blocking(AsyncApp.set_secret)
+    delete_secret = _blocking(AsyncApp.delete_secret)
 
 
 class Client(_Twin[AsyncClient]):

@@ -13,10 +13,17 @@ from shoal.directory.tables import (
 )
 from shoal.sdk import AppError, Context, key
 
+# In place of a key's hash, for callers who come by the app's own leave: with a token of its users',
+# or to a route that it has opened. They all share one answer, which names no account.
+INVITED = "invited"
+
 
 @app.observation
 def grant(ctx: Context, key_hash: str | None, name: str | None) -> Grant | None:
     """None if there is a key, and it is not known."""
+    if key_hash == INVITED:
+        found = deployments[names[name]] if name and name in names else None
+        return Grant(None, found if found and found.stage == "live" else None)
     if key_hash and key_hash not in keys:
         return None
     account = keys[key_hash].account if key_hash else None

@@ -136,7 +136,7 @@ class Deployment:
 class Grant:
     """What a key may do. `app` is None if the account does not reach the one asked about."""
 
-    account: str | None  # None without a key
+    account: str | None  # None without a key, and "user:" and the subject for an app's own user
     app: Deployment | None = None
     role: Role | None = None  # in the app's organization
 

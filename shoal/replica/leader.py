@@ -21,6 +21,7 @@ from shoal.replica.once import Begun, Once, finish
 from shoal.replica.recording import Recording
 from shoal.replica.runner import OUTBOX_FULL
 from shoal.replica.sleep import Sleep
+from shoal.replica.steps import STEPS
 from shoal.replica.subscribers import Subscribers
 from shoal.replica.turns import Home, Turn
 from shoal.replica.writer import End, Writer, own_turn
@@ -105,7 +106,7 @@ class Leader:
         """The calls that shoal makes on an app, and that run no app code."""
         method, args, now = turn.run.method, turn.run.args, time.time()
         mail: list[Mail]
-        if method in uploads.STEPS:
+        if method in STEPS:
             return self.writer.submit(turn)
         if method == "__subscribe":
             return asyncio.ensure_future(

@@ -18,6 +18,7 @@ from shoal.mail import Post
 from shoal.network import Network
 from shoal.replica.turns import Home
 from shoal.runs import FetchAsk, LockAsk
+from shoal.tokens import caller_in
 from shoal.waiting import Tasks
 
 # Calls between apps wait for each other, so a narrow window would make a chain wait for itself.
@@ -72,7 +73,8 @@ class Neighbours:
         return found
 
     async def chain_to(self, callee: Neighbour, chain: Chain, deadline: float) -> Chain:
-        """The chain with its caller's role in the callee's organization."""
+        """The chain with its caller's name in the callee, and role in its organization."""
+        chain = self._seen_from(callee.deployment.name, chain)
         organization = callee.deployment.organization
         if organization == chain.organization:
             return chain
@@ -87,6 +89,7 @@ class Neighbours:
 
     async def hand_over(self, post: Post, deadline: float) -> None:
         group = (await self.live(post.message.app, deadline)).group
+        post.message.chain = self._seen_from(post.message.app, post.message.chain)
         await group.run("call", "__post", {"all": [post]}, wait_s=deadline - time.monotonic())
 
     async def lock(self, ask: LockAsk, holder: str, deadline: float) -> None:
@@ -112,6 +115,9 @@ class Neighbours:
             )  # it may have just been allowed
         allowed = (await self.live(name, deadline)).deployment.fetch
         return await fetch.fetch(ask, allowed, deadline - time.monotonic(), self._home.settings)
+
+    def _seen_from(self, app: str, chain: Chain) -> Chain:
+        return replace(chain, caller=caller_in(app, chain.caller, self._home.name))
 
     async def _look_up(self, names: list[str], wait_s: float) -> None:
         found = await self.directory.run(

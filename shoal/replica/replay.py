@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from shoal import values
+from shoal import passwords, values
 from shoal.chains import check_safe
 from shoal.errors import ShoalError
 from shoal.jobs import Call, Job, read_answer
 from shoal.names import split_endpoint
 from shoal.replica.neighbours import Neighbour, Neighbours
 from shoal.replica.turns import Home, Turn, no_method
-from shoal.runs import Ask, CallAsk, FetchAsk, LockAsk, MayReadAsk, Outcome, Step
+from shoal.runs import Ask, CallAsk, FetchAsk, LockAsk, MayReadAsk, Outcome, PasswordAsk, Step
 
 # The first run of a request keeps this much of its time, to deal with a callee that is silent.
 SPARE_S = 0.3
@@ -155,12 +155,16 @@ class Replay:
     async def _other(self, ask: Ask) -> bytes:
         if isinstance(ask, FetchAsk):
             return await self._neighbours.fetch(ask, self._deadline)
+        if isinstance(ask, PasswordAsk):
+            return values.encode(await passwords.answer(ask, self._deadline))
         if isinstance(ask, LockAsk):
             self._holder = self._holder or secrets.token_hex(8)
             await self._neighbours.lock(ask, self._holder, self._deadline)
         return b"null"
 
     def _failed(self, ask: Ask, error: ShoalError, *, wrote: bool) -> Step:
+        if isinstance(ask, PasswordAsk):  # so that a busy host never looks like a wrong password
+            raise error
         if error.code == "IDEMPOTENCY_MISMATCH":
             raise ShoalError(
                 "CONFLICT", "an earlier attempt at this run made another writing call in this place"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import to_builtins
 
+from shoal import revocations
 from shoal.consensus import Member, Report
 from shoal.directory.tables import Rest
 from shoal.events import Page
@@ -54,7 +55,7 @@ class Replica:
         self._settings, self._network = settings, network
         self._folder = node.group_folder(group)
         identity = node.identity()
-        self._home = Home(group, app, identity.key(f"app {group}").encode(), settings)
+        self._home = Home(group, app, identity.app_secret(group), settings)
         self._orders = Orders(directory=sorted({*identity.first_nodes, node.name}))
         self._neighbours = Neighbours(self._home, network, self._orders.directory, node.name)
         self._keys, self._measurer = NodeKeys(identity), Measurer(settings)
@@ -95,6 +96,13 @@ class Replica:
                 return pack(state.events(after))
         in_touch = self._service and self._service.log.raft.report().leader
         return pack(Page([], gap=False)) if in_touch else None
+
+    async def revocations(self, after: int) -> bytes | None:
+        """Those that have been applied here. It is no job, so it keeps no app awake."""
+        if not self._service:
+            return None
+        with self._service.reader.frozen() as state:
+            return pack(revocations.page(state, after))
 
     async def announce(self, announcement: Announcement) -> bool:
         with self._use:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from shoal.errors import Failure
 from shoal.mail import Post, Publish
-from shoal.replica import outcomes, uploads
+from shoal.replica import outcomes
 from shoal.replica.applog import AppLog
+from shoal.replica.steps import STEPS
 from shoal.replica.turns import Home, Turn
 from shoal.runs import Outcome, Write
 from shoal.sandbox import Program
@@ -31,7 +32,7 @@ class Ran:
 
 
 def runs_alone(turn: Turn) -> bool:
-    return turn.recording is not None or turn.run.method in uploads.STEPS
+    return turn.recording is not None or turn.run.method in STEPS
 
 
 class Runner:
@@ -72,8 +73,8 @@ class Runner:
         return ran
 
     def _outcomes(self, turns: list[Turn], program: Program, state: Layer[bytes]) -> list[Outcome]:
-        if turns[0].run.method in uploads.STEPS:  # it writes nothing that the guest caches
-            return [uploads.step(turns[0].run, state, self._home.settings)]
+        if step := STEPS.get(turns[0].run.method):  # it writes nothing that the guest caches
+            return [step(turns[0].run, state, self._home.settings)]
         recording = turns[0].recording
         warm, self._warm = self._warm and not recording, not recording
         seen = recording.over(state) if recording else state

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shoal import blobs, values
+from shoal import blobs, revocations, values, vault
 from shoal.directory.tables import Rest
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, Job, pack
@@ -148,6 +148,10 @@ class Service:
                 return await self._leader().locks.acquire(**args, deadline=turn.job.deadline)
             case "__unlock":
                 return self._leader().locks.release(**args)
+            case "__revocations":
+                return revocations.page(self.reader, **args)
+            case "__secrets":
+                return vault.names(self.reader)
             case "__blob":
                 return blobs.find(self.reader, **args)
             case "__chunk":

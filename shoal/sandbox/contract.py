@@ -174,7 +174,7 @@ class Contract:
         if more := claimed.tasks or claimed.cancels or claimed.narrowed:
             size += len(values.encode((claimed.tasks, claimed.cancels, claimed.narrowed)))
         check_size("The result with the writes, events and tasks", size, settings.max_entry_bytes)
-        if kind == "effect" and claimed.writes:
+        if kind == "effect" and (claimed.writes or claimed.revokes):
             raise ShoalError("BAD_RESULT", "An effect can't write")
         writes = [self._write(write, kind) for write in claimed.writes]
         events = [

@@ -9,11 +9,13 @@ from msgspec import Raw
 
 from shoal import values
 from shoal.errors import ShoalError
-from shoal.runs import Ask, CallAsk, FetchAsk, LockAsk, MayReadAsk, Task
+from shoal.runs import Ask, CallAsk, FetchAsk, LockAsk, MayReadAsk, PasswordAsk, Task
 from shoal.sandbox.protocol import (
     GuestAsk,
     GuestCall,
+    GuestCheck,
     GuestFetch,
+    GuestHash,
     GuestLock,
     GuestStep,
     GuestTask,
@@ -77,6 +79,10 @@ def _ask(ask: GuestAsk, settings: Settings) -> Ask:
             return FetchAsk(ask.id, ask.url, ask.method, ask.headers, ask.body, ask.timeout)
         case GuestLock():
             return LockAsk(ask.id, ask.name, ask.ttl)
+        case GuestHash():
+            return PasswordAsk(ask.id, ask.password, salt=ask.salt)
+        case GuestCheck():
+            return PasswordAsk(ask.id, ask.password, hash=ask.hash)
     return MayReadAsk(ask.id, ask.endpoint)
 
 

@@ -17,7 +17,7 @@ from shoal import bundles, values
 from shoal.abi import Abi
 from shoal.errors import ShoalError
 from shoal.runs import Outcome, Run, State
-from shoal.sandbox import runtime
+from shoal.sandbox import responses, runtime
 from shoal.sandbox.contract import Contract, failed
 from shoal.sandbox.drafts import Draft
 from shoal.sandbox.engine import ENGINE
@@ -156,7 +156,11 @@ class Program:
         outcomes = []
         for place, (run, claimed) in enumerate(zip(batch, claims, strict=False)):
             deferred = place in questions.deferred
+            if claimed.log or claimed.failure:
+                questions.credentials.redact(claimed)
             outcome = _deferred() if deferred else self._contract.accept(run, claimed)
+            if runs[place].request:
+                outcome = responses.for_route(outcome, is_response=claimed.response)
             outcomes.append(outcome)
             if claimed.failure and claimed.failure.code == "TRAP":
                 self._instance = None
@@ -166,8 +170,13 @@ class Program:
                 self._warm = False
                 break
             draft = questions.drafts.get(place)
-            if draft and _commits(run, claimed, outcome) and draft.add_to(outcome):
-                # Any later runs have seen the blobs as they were before.
+            if not ((draft or claimed.revokes) and _commits(run, claimed, outcome)):
+                continue
+            if claimed.revokes:
+                revoke = questions.credentials.revoke
+                outcome.writes += revoke(claimed.revokes, runs[place], self._settings)
+            if (draft and draft.add_to(outcome)) or claimed.revokes:
+                # Any later runs have seen the blobs and revocations as they were before.
                 self._warm &= place + 1 == len(claims)
                 break
         return outcomes

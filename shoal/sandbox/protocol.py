@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 
 from shoal.abi import Abi
 from shoal.runs import Query
-from shoal.sdk import fetches, messages
+from shoal.sdk import credentials, fetches, messages
 from shoal.sdk.context import MAX_KIND_LENGTH
 
 # A space of the host's own begins with "!".
@@ -19,6 +19,8 @@ Seconds = Annotated[float, Meta(ge=0, le=messages.MAX_SECONDS)]
 SomeSeconds = Annotated[float, Meta(gt=0, le=messages.MAX_SECONDS)]
 HeaderName = Annotated[str, Meta(pattern=fetches.HEADER_NAME)]
 HeaderValue = Annotated[str, Meta(pattern=fetches.HEADER_VALUE)]
+Subject = Annotated[str, Meta(pattern=credentials.SUBJECT)]
+Password = Annotated[str, Meta(max_length=credentials.MAX_PASSWORD_LENGTH)]
 
 
 class Broken(Exception):
@@ -140,7 +142,19 @@ class GuestMayRead(Asked, tag="mayRead"):
     endpoint: Endpoint
 
 
-GuestAsk = GuestCall | GuestFetch | GuestLock | GuestMayRead
+class GuestHash(Asked, tag="hashPassword"):
+    password: Password
+    salt: Annotated[
+        bytes, Meta(min_length=credentials.SALT_BYTES, max_length=credentials.SALT_BYTES)
+    ]
+
+
+class GuestCheck(Asked, tag="checkPassword"):
+    password: Password
+    hash: Annotated[str, Meta(max_length=credentials.MAX_HASH_LENGTH)] | None
+
+
+GuestAsk = GuestCall | GuestFetch | GuestLock | GuestMayRead | GuestHash | GuestCheck
 
 
 class GuestOutcome(Struct, forbid_unknown_fields=True):
@@ -155,6 +169,8 @@ class GuestOutcome(Struct, forbid_unknown_fields=True):
     asks: list[GuestAsk] = []
     strayed: bool = False
     skipped: bool = False  # the event didn't meet the receiver's condition
+    response: bool = False  # the result describes an HTTP response
+    revokes: Annotated[list[Subject], Meta(max_length=credentials.MAX_REVOKES)] = []
 
 
 class Answer(Struct):
@@ -191,6 +207,22 @@ class Key(Struct, tag="key", tag_field="op"):
     run: int
 
 
+class GetRequest(Struct, tag="request", tag_field="op"):
+    run: int
+
+
+class GetSecret(Struct, tag="secret", tag_field="op"):
+    run: int
+    name: str
+
+
+class MintToken(Struct, tag="token", tag_field="op"):
+    run: int
+    subject: Subject
+    ttl: Annotated[float, Meta(gt=0, le=credentials.MAX_TOKEN_SECONDS)]
+    revokes: Annotated[int, Meta(ge=0, le=credentials.MAX_REVOKES)] = 0  # of it, by the run so far
+
+
 class BlobQuestion(Struct, tag_field="op"):
     run: int
 
@@ -223,6 +255,7 @@ class DiscardBlobs(BlobQuestion, tag="discardBlobs"):
 
 
 AboutBlobs = StatBlob | GetBlob | PutBlob | KeepBlob | DeleteBlob | DiscardBlobs
+AboutRun = Trail | Key | GetRequest | GetSecret | MintToken
 
 read_answer = msgspec.json.Decoder(Answer).decode
-read_question = msgspec.json.Decoder(Get | Scan | Count | Search | Trail | Key | AboutBlobs).decode
+read_question = msgspec.json.Decoder(Get | Scan | Count | Search | AboutRun | AboutBlobs).decode

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,14 +13,18 @@ from shoal.abi import Abi
 from shoal.errors import ShoalError
 from shoal.runs import Hit, Query, Run, State
 from shoal.sandbox import privacy
+from shoal.sandbox.credentials import Credentials
 from shoal.sandbox.drafts import Draft
 from shoal.sandbox.protocol import (
     BlobQuestion,
     Broken,
     Count,
     Get,
+    GetRequest,
+    GetSecret,
     GuestRun,
     Key,
+    MintToken,
     Scan,
     Search,
     Trail,
@@ -62,6 +67,11 @@ class Questions:
         self.deferred: set[int] = set()  # the places of runs whose search must wait
         self.fault: BaseException | None = None
 
+    @cached_property
+    def credentials(self) -> Credentials:
+        assert self._state is not None
+        return Credentials(self._state, self._run(0))
+
     def answer(self, text: str) -> str | None:
         """Never raises. None means that the guest must be stopped, and `fault` says why."""
         try:
@@ -92,6 +102,10 @@ class Questions:
                 return {"trail": self._run(place).trail}
             case Key(place):
                 return {"key": self._run(place).key()}
+            case GetRequest(place):
+                return {"request": self._run(place).request}
+            case GetSecret(place) | MintToken(place):
+                return self.credentials.answer(question, self._run(place))
             case BlobQuestion(place):
                 return self._answer_blobs(self._draft(place), question)
         return self._answer_search(state, question)

@@ -16,6 +16,7 @@ from shoal.sdk.errors import (
 )
 from shoal.sdk.fetches import Fetched
 from shoal.sdk.keys import key
+from shoal.sdk.web import Request, Response
 
 __all__ = [
     "App",
@@ -30,6 +31,8 @@ __all__ = [
     "Hit",
     "LoopException",
     "OutcomeUnknown",
+    "Request",
+    "Response",
     "SafetyException",
     "SearchException",
     "key",

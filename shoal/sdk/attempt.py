@@ -40,6 +40,7 @@ class Attempt:
     replay: Replay | None = None
     pinned_now: float | None = None
     seed: str | None = None
+    revokes: tuple[str, ...] = ()  # subjects
     _draws = 0
 
     def __init__(self, batch: Batch, ordinal: int, run: dict[str, Any]) -> None:
@@ -66,6 +67,12 @@ class Attempt:
             layout = layout.under(self.run["private"])
         table = self.tables[name] = make(layout, batch.state)
         return table
+
+    def ask(self, op: str, **fields: object) -> dict[str, Any]:
+        """The host's answer to a question about this run."""
+        if self is not current.get():  # its place in the batch is another run's by now
+            raise RuntimeError("Use the ctx of the run in progress, not one that was kept")
+        return self.batch.host.uncached(op, self.ordinal, fields)
 
     def print(self, output: str) -> None:
         room = MAX_LOG_CHARACTERS - len(self.log)

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 from typing import Any
 
-from shoal.sdk.attempt import Attempt, current
+from shoal.sdk.attempt import Attempt
 from shoal.sdk.errors import Mismatch, Refusal
 from shoal.sdk.scalars import text
 
@@ -66,9 +66,7 @@ class Blobs:
 
 
 def ask(attempt: Attempt, op: str, **fields: object) -> dict[str, Any]:
-    if attempt is not current.get():  # its place in the batch is another run's by now
-        raise RuntimeError("Use the ctx of the run in progress, not one that was kept")
-    answer = attempt.batch.host.blobs(op, attempt.ordinal, fields)
+    answer = attempt.ask(op, **fields)
     match answer.get("error"):
         case {"code": "NOT_FOUND"}:
             raise KeyError(fields["id"])

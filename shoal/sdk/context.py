@@ -1,16 +1,18 @@
 """A run in progress, as its method sees it."""
 
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime
 from inspect import isawaitable
 from typing import Any, Literal
 
-from shoal.sdk import blobs, fetches, messages
+from shoal.sdk import blobs, credentials, fetches, messages
 from shoal.sdk.attempt import DECLARED_VIEWS, Attempt
 from shoal.sdk.blobs import Blobs
 from shoal.sdk.collection import Collection
+from shoal.sdk.credentials import MAX_REVOKES, SALT_BYTES, Secrets
 from shoal.sdk.errors import Mismatch, SafetyException
 from shoal.sdk.fetches import Fetched
 from shoal.sdk.host import dumps
@@ -18,6 +20,7 @@ from shoal.sdk.layout import STORAGE
 from shoal.sdk.messages import MAX_LOCK_LENGTH, Outbox, Target, seconds
 from shoal.sdk.replay import Replay, Running
 from shoal.sdk.scalars import text
+from shoal.sdk.web import Request
 
 MAX_KIND_LENGTH = 128
 
@@ -32,7 +35,7 @@ class Context:
 
     @property
     def caller(self) -> str | None:
-        """The calling account, or None if there is none."""
+        """The calling account, or "user:" and a token's subject, or None if there is neither."""
         return self._attempt.run.get("caller")
 
     @property
@@ -72,6 +75,47 @@ class Context:
         """The app's blobs. What the run does to them commits with it."""
         return Blobs(self._attempt)
 
+    @property
+    def secrets(self) -> Secrets:
+        """What the app's owner has set, by name."""
+        return Secrets(self._attempt)
+
+    @property
+    def request(self) -> Request:
+        """The HTTP request, less shoal's credentials. Only a run that a route began has one."""
+        if not (found := self._attempt.ask("request")["request"]):
+            raise RuntimeError("This run has no ctx.request, since no route began it")
+        return Request(**found | {"body": b64decode(found["body"])})
+
+    def token(self, subject: str, ttl: float) -> str:
+        """A credential for `ttl` seconds. It reaches this app only, as "user:" + subject."""
+        attempt, subject, ttl = self._attempt, credentials.subject(subject), credentials.ttl(ttl)
+        revokes = attempt.revokes.count(subject)
+        return str(attempt.ask("token", subject=subject, ttl=ttl, revokes=revokes)["token"])
+
+    def revoke(self, subject: str) -> None:
+        """When the run commits, end all the tokens that a subject has been given so far."""
+        attempt = self._attempt
+        if attempt.kind in ("effect", "computation", "condition"):
+            raise RuntimeError("ctx.revoke changes state: make the method a transition")
+        if len(attempt.revokes) >= MAX_REVOKES:
+            raise ValueError(f"A run may revoke {MAX_REVOKES:,} times: do it in parts")
+        attempt.revokes += (credentials.subject(subject),)
+
+    def hash_password(self, text: str) -> Running[str]:
+        """A salted Argon2id hash, to store in place of the password."""
+        replay = self._replay("hash_password")
+        salt = b64encode(self._attempt.random_bytes(SALT_BYTES)).decode()
+        ask = {"op": "hashPassword", "password": credentials.password(text), "salt": salt}
+        return replay.expect("ctx.hash_password", replay.ask(ask))
+
+    def check_password(self, text: str, hash: str | None) -> Running[bool]:
+        """Whether it fits the hash. For an unknown user give None: that takes as long to refuse."""
+        replay = self._replay("check_password")
+        password, hash = credentials.password(text), credentials.password_hash(hash)
+        ask = {"op": "checkPassword", "password": password, "hash": hash}
+        return replay.expect("ctx.check_password", replay.ask(ask))
+
     def emit(self, kind: str, data: object = None, audience: Iterable[str] | None = None) -> None:
         """Publish an event when the run commits. With `audience`, only those callers see it."""
         if type(kind) is not str or not 0 < len(kind) <= MAX_KIND_LENGTH:
@@ -97,7 +141,7 @@ class Context:
         if self._attempt.changed_blobs:
             blobs.ask(self._attempt, "discardBlobs")
         self._attempt.events.clear()
-        self._attempt.outbox = None
+        self._attempt.outbox, self._attempt.revokes = None, ()
 
     def call(self, endpoint: Target, args: object = None) -> Running[Any]:
         """The JSON result of "store.orders.approve", or of the app's own ".walk"."""

@@ -16,6 +16,7 @@ from shoal.sdk.layer import Layer
 from shoal.sdk.layout import Write, expire
 from shoal.sdk.migrations import Rewrite
 from shoal.sdk.replay import Replay
+from shoal.sdk.web import Response
 
 VERSION = 1
 
@@ -58,8 +59,8 @@ class Guest:
         try:
             for ordinal, run in enumerate(request["runs"]):
                 outcomes.append(self._outcome(attempt := Attempt(batch, ordinal, run)))
-                # The host shows changes of blobs to later runs only in the next request.
-                if monotonic() > stop_at or attempt.changed_blobs:
+                # The host shows these changes to later runs only in the next request.
+                if monotonic() > stop_at or attempt.changed_blobs or attempt.revokes:
                     break
         finally:
             current.set(None)
@@ -115,6 +116,8 @@ class Guest:
                 outcome = {"result": method.result.encode(result)}
             except Mismatch as mismatch:
                 raise mismatch.under("result") from None
+            if type(result) is Response:
+                outcome["response"] = True
             if "readonly" in run and method.kind != "effect":  # whose writes are errors even then
                 if attempt.outbox and method.kind in DECLARED_VIEWS:
                     outcome["tasks"] = attempt.outbox.tasks
@@ -132,6 +135,8 @@ class Guest:
             outcome["writes"] = _apply(batch, writes)
         if attempt.events:
             outcome["events"] = attempt.events
+        if attempt.revokes:
+            outcome["revokes"] = attempt.revokes
         if attempt.outbox:
             outcome.update(tasks=attempt.outbox.tasks, cancels=attempt.outbox.cancels)
         return outcome

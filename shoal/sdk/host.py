@@ -84,7 +84,7 @@ class Host:
     def key(self, run: int) -> str:
         return str(self._question({"op": "key", "run": run})["key"])
 
-    def blobs(self, op: str, run: int, fields: dict[str, object]) -> dict[str, Any]:
+    def uncached(self, op: str, run: int, fields: dict[str, object]) -> dict[str, Any]:
         """Nothing of the answer is cached, so it takes no room."""
         return dict(loads(self._ask(dumps({"op": op, "run": run, **fields}))))
 

@@ -77,6 +77,7 @@ class Interface:
             raise DeclarationError(fault)
         self.abi["routes"].append(
             {"verb": route.verb, "path": route.path, "method": name, "readonly": route.readonly}
+            | {"raw": route.raw, "access": route.access}
         )
 
     def _add_method(self, name: str, declared: DeclaredMethod) -> None:

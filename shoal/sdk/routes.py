@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from shoal.sdk.errors import DeclarationError, Place, caller
 
@@ -20,6 +20,8 @@ class DeclaredRoute:
     path: str
     function: Callable[..., Any]
     readonly: bool
+    raw: bool
+    access: Literal["anyone"] | None
     place: Place
 
 
@@ -32,9 +34,21 @@ class Routes:
         self._readonly = readonly
 
     def route(
-        self, verb: str, path: str, method: Callable[..., Any], *, readonly: bool | None = None
+        self,
+        verb: str,
+        path: str,
+        method: Callable[..., Any],
+        *,
+        readonly: bool | None = None,
+        raw: bool = False,
+        access: Literal["anyone"] | None = None,
     ) -> None:
-        """Serves a method at a path such as "/orders/{id}". GET and HEAD only read by default."""
+        """Serves a method at a path such as "/orders/{id}". GET and HEAD only read by default.
+
+        With `raw` the body gives no arguments. With `access="anyone"` the route needs no key.
+        """
+        if access not in (None, "anyone"):
+            raise DeclarationError('A route has the app\'s access, unless it says access="anyone"')
         if verb not in VERBS:
             raise DeclarationError(f"A route's verb must be one of {', '.join(VERBS)}")
         if not callable(method):
@@ -42,7 +56,8 @@ class Routes:
         readonly = self._nearest(readonly)
         if readonly is None:
             readonly = verb in ("GET", "HEAD")
-        route = DeclaredRoute(verb, self._under(path) or "/", method, readonly, caller())
+        path = self._under(path) or "/"
+        route = DeclaredRoute(verb, path, method, readonly, bool(raw), access, caller())
         self._declared.append(route)
 
     def routes(self, prefix: str, *, readonly: bool | None = None) -> "Routes":

@@ -16,7 +16,7 @@ async def test_it_admits_only_stale_reads_of_known_keys_and_only_for_a_while(tmp
     async with Rig(tmp_path, source="", gate_grace_seconds=8) as rig:
         directory = Directory(Wire(rig, "gateway"), rig.names, "node0", rig.settings)
         await directory.run("call", "create_account", name="a", key_hash="known")
-        guard = gate.Gate(directory, rig.settings)
+        guard = gate.Gate(directory, rig.settings, revoked=None)
         following = asyncio.create_task(guard.follow())
 
         async def verdict(key, *, lenient):

@@ -185,7 +185,7 @@ METHOD = "@app.transition\ndef f(ctx, a=1): ...\n"
         (METHOD + "app.route('GET', '/x{a}', f)", 4, "whole {parameter}"),
         (METHOD + "app.route('GET', '/{b}', f)", 4, "no parameter b"),
         (METHOD + "app.route('GET', '/{a}/{a}', f)", 4, "twice"),
-        (METHOD + "app.route('GET', '/', f, access='anyone')", 4, "access"),
+        (METHOD + "app.route('GET', '/', f, access='all')", 4, "access"),
         (METHOD + "app.route('GET', '/x', f)\napp.routes('/x').route('GET', '/', f)", 5, "same"),
     ],
 )

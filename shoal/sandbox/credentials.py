@@ -1,0 +1,49 @@
+"""The host's part in a batch's tokens, revocations and secrets. The guest never sees a key."""
+
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from shoal import revocations, vault
+from shoal.runs import Run, State, Write
+from shoal.sandbox.protocol import GetSecret, GuestOutcome, MintToken
+from shoal.tokens import Token
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from shoal.settings import Settings
+
+
+class Credentials:
+    """They last for one entry into the guest."""
+
+    def __init__(self, state: State, first: Run) -> None:
+        self._state, self._issuer = state, first.issuer
+
+    def answer(self, question: MintToken | GetSecret, run: Run) -> dict[str, Any]:
+        app, secret = self._issuer
+        if isinstance(question, GetSecret):
+            return {"value": vault.read(self._state, secret, question.name)}
+        now = run.now or self._now
+        stamp = revocations.stamp(self._state, question.subject, now, question.revokes)
+        token = Token.of_user(app, question.subject, stamp, now, question.ttl)
+        return {"token": token.signed(secret)}
+
+    def revoke(self, subjects: list[str], run: Run, settings: "Settings") -> list[Write]:
+        began, limit = run.now or self._now, settings.max_revocations
+        return revocations.revoke(self._state, subjects, began, time.time(), limit)
+
+    def redact(self, claimed: GuestOutcome) -> None:
+        """Hide all of the app's secrets: a run may have one that an earlier run read."""
+        claimed.log = [self._redacted(line) for line in claimed.log]
+        if claimed.failure:
+            claimed.failure.message = self._redacted(claimed.failure.message)
+
+    @cached_property
+    def _now(self) -> float:
+        return time.time()
+
+    @cached_property
+    def _redacted(self) -> "Callable[[str], str]":
+        return vault.redactor(self._state, self._issuer[1])
