@@ -16,7 +16,7 @@ from shoal.events import Page, event_id, reaches, split
 from shoal.network import Unreachable
 from shoal.runs import Event
 from shoal.serve.streams import KEEP_ALIVE, KEEP_ALIVE_S, data_line
-from shoal.waiting import Signal, Tasks
+from shoal.waiting import Signal, Tasks, within
 
 # A reader that is further behind than this gets its own pages from a replica's ring.
 RECENT_BYTES = 2 * 1024 * 1024
@@ -156,7 +156,7 @@ class Feed:
             group.rouse()
         with contextlib.suppress(Unreachable, TimeoutError):
             asked = group.ask(group.nodes[source % len(group.nodes)], "events", after)
-            if packed := await asyncio.wait_for(asked, ANSWER_S):
+            if packed := await within(asked, ANSWER_S):
                 page = _unpack_page(packed)
                 return [_frame(*event) for event in page.events], page.gap
         self._source = source + 1

@@ -14,6 +14,7 @@ from shoal.errors import ShoalError
 from shoal.group import Group
 from shoal.network import Unreachable
 from shoal.serve.routing import Body, OpsRoute, Visit, json_response
+from shoal.waiting import within
 
 DIRECTORY_NAME = "(directory)"  # no app's name has brackets
 TRY_AGAIN_S = 0.3
@@ -87,7 +88,7 @@ async def _make_leader(group: Group, node: str, deadline: float) -> int:
     while time.monotonic() < deadline - 2 * TRY_AGAIN_S:
         await group.survey("hand_over", node, timeout_s=TRY_AGAIN_S)
         with contextlib.suppress(Unreachable, TimeoutError):
-            if term := await asyncio.wait_for(group.ask(node, "leads", 0), TRY_AGAIN_S):
+            if term := await within(group.ask(node, "leads", 0), TRY_AGAIN_S):
                 return int(term)
         await asyncio.sleep(TRY_AGAIN_S / 3)
     raise ShoalError(

@@ -16,6 +16,7 @@ from shoal.network import Unreachable
 from shoal.serve.routing import Body, OpsRoute, Visit, json_response
 from shoal.serve.station import Station
 from shoal.trust.tls import pinned
+from shoal.waiting import within
 
 PATIENCE_S = 0.5
 DOWN = {"role": "down"} | dict.fromkeys(["pid", "term", "commitIndex", "appliedIndex", "problem"])
@@ -80,7 +81,7 @@ async def _node(node: KnownNode, authorization: str) -> dict[str, Any]:
 
 async def _coordinator(station: Station) -> dict[str, Any]:
     try:
-        pid = await asyncio.wait_for(station.network.ask_coordinator("pid"), PATIENCE_S)
+        pid = await within(station.network.ask_coordinator("pid"), PATIENCE_S)
     except (Unreachable, TimeoutError):
         pid = None
     return {"pid": pid}

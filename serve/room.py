@@ -19,7 +19,7 @@ from shoal.network import Unreachable
 from shoal.presence import Announcement, Presence
 from shoal.serve.streams import KEEP_ALIVE, KEEP_ALIVE_S, data_line
 from shoal.settings import Settings
-from shoal.waiting import Signal, Tasks
+from shoal.waiting import Signal, Tasks, within
 
 # Changes are gathered for this long, and expiry is this exact.
 TICK_S = 0.1
@@ -96,9 +96,7 @@ class Room:
         mark = None
         while True:
             with contextlib.suppress(Unreachable, TimeoutError):
-                mark, announcements = await asyncio.wait_for(
-                    self._group.ask(node, "present", mark), 3
-                )
+                mark, announcements = await within(self._group.ask(node, "present", mark), 3)
                 for announcement in announcements:
                     table.add(announcement)
             await asyncio.sleep(TICK_S)

@@ -25,7 +25,7 @@ from shoal.serve.revoked import Revoked
 from shoal.serve.room import Room
 from shoal.serve.streams import Streams
 from shoal.settings import Settings
-from shoal.waiting import Tasks
+from shoal.waiting import Tasks, within
 
 HELLO_PATIENCE_S = 3
 PAUSE_S = 0.1
@@ -95,7 +95,7 @@ class Station:
             hello = Hello(self.node, disk, identity.first_nodes, free_memory())
             try:
                 asked = self.network.ask_coordinator("hello", hello, self.roster)
-                roster: Roster = await asyncio.wait_for(asked, HELLO_PATIENCE_S)
+                roster: Roster = await within(asked, HELLO_PATIENCE_S)
             except (Unreachable, TimeoutError):
                 await asyncio.sleep(PAUSE_S)
                 continue

@@ -10,6 +10,7 @@ from shoal.errors import ShoalError
 from shoal.jobs import Call, Job
 from shoal.link import Link
 from shoal.network import Network, Unreachable
+from shoal.waiting import within
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -73,7 +74,7 @@ class Group:
 
         async def one(node: str) -> Any:
             try:
-                return await asyncio.wait_for(self.ask(node, method, *args), timeout_s)
+                return await within(self.ask(node, method, *args), timeout_s)
             except (Unreachable, TimeoutError):
                 return None
 

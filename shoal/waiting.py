@@ -3,12 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
+
+
+async def within(work: Awaitable[T], timeout_s: float) -> T:
+    """Raises TimeoutError. `asyncio.wait_for` loses a cancellation that comes with the result."""
+    async with asyncio.timeout(timeout_s):
+        return await work
 
 
 class Signal:

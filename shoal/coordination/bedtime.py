@@ -11,6 +11,7 @@ from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
 from shoal.network import Unreachable
+from shoal.waiting import within
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -66,7 +67,7 @@ class Bedtime:
     async def _doze(self, watch: Watch, app: Deployment) -> bool:
         with contextlib.suppress(Unreachable, TimeoutError, ShoalError):
             # Without Ray's head, nothing could wake it.
-            await asyncio.wait_for(self._means.actors.running(), ASK_S * 4)
+            await within(self._means.actors.running(), ASK_S * 4)
             until = time.time() + 4 * self._head_start_s
             if watch.leader and (rest := await watch.ask(watch.leader, "doze", until)):
                 alarms, self._alarms = self._alarms, None

@@ -21,7 +21,7 @@ from shoal.directory.tables import Deployment, Leftover
 from shoal.errors import ShoalError
 from shoal.network import Actors, Network, Unreachable
 from shoal.roster import Hello, Orders, Roster
-from shoal.waiting import Signal, Tasks
+from shoal.waiting import Signal, Tasks, within
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -137,7 +137,7 @@ class Coordinator:
 
     async def _stop(self, group: str, node: str) -> None:
         with contextlib.suppress(Unreachable, TimeoutError):
-            await asyncio.wait_for(self._network.ask(group, node, "close"), 1)
+            await within(self._network.ask(group, node, "close"), 1)
         swept, self._swept = self._swept, False  # in case this fails
         await self._actors.stop(group, node)
         self._swept = swept
@@ -157,7 +157,7 @@ class Coordinator:
     async def _erase_store(self, group: str, node: str) -> None:
         await self._actors.start(group, "an app that has left", self._roll.hellos[node].node)
         try:
-            await asyncio.wait_for(self._network.ask(group, node, "erase"), ERASE_S)
+            await within(self._network.ask(group, node, "erase"), ERASE_S)
         finally:
             await self._stop(group, node)
 

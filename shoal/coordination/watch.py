@@ -11,7 +11,7 @@ from shoal.consensus import Member, Report, nominee
 from shoal.coordination.roll import Roll
 from shoal.network import Actors, Network, Unreachable
 from shoal.roster import Orders
-from shoal.waiting import Signal, Tasks
+from shoal.waiting import Signal, Tasks, within
 
 PAUSE_S = 0.1
 # A replica reports at least every two seconds, so one that takes this long is not running.
@@ -80,7 +80,7 @@ class Watch:
 
     async def ask(self, node: str, method: str, *args: object, timeout_s: float = REPORT_S) -> Any:
         asked = self._means.network.ask(self.group, node, method, *args)
-        return await asyncio.wait_for(asked, timeout_s)
+        return await within(asked, timeout_s)
 
     def _store(self, node: str) -> str | None:
         return self._reports[node].id if node in self._reports else None
