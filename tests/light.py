@@ -71,7 +71,12 @@ class Wire:
         async def send():
             if self.dead or not callee or self._is_cut(callee):
                 raise Unreachable(sent=False)
-            answer = await getattr(callee.actor, method)(*_copy(args))
+            sent = _copy(args)
+            await self._box.travel(self._node, callee._node)
+            if callee.dead:
+                raise Unreachable(sent=True)
+            answer = await getattr(callee.actor, method)(*sent)
+            await self._box.travel(callee._node, self._node)
             if callee.dead or self._is_cut(callee):
                 raise Unreachable(sent=True)
             return _copy(answer)
@@ -95,6 +100,9 @@ class Box:
         self.coordinator, self.replicas, self.gateways = None, {}, {}
         self.cut_off = set()  # nodes that reach no other
         self.free_memory_percent = 100
+
+    async def travel(self, source, target):
+        """A test may put delays here. The coordinator's node is None."""
 
     def start(self, paths):
         self.restart_coordinator()
@@ -134,8 +142,10 @@ class Box:
         self.gateways[name] = Listener(station)
 
     @_on_loop
-    async def stop_node(self, name):
-        """Its gateway and its replicas."""
+    async def stop_gateway(self, name):
+        self._stop_gateway(name)
+
+    def _stop_gateway(self, name):
         gateway = self.gateways.pop(name)
         gateway.station.network.dead = True
         gateway.station.tasks.cancel()
@@ -143,6 +153,11 @@ class Box:
             server.close()
         for connection in list(gateway.server_state.connections):
             connection.transport.abort()
+
+    @_on_loop
+    async def stop_node(self, name):
+        """Its gateway and its replicas."""
+        self._stop_gateway(name)
         for group, node in list(self.replicas):
             if node == name:
                 await Wire(self).stop(group, node)
@@ -153,6 +168,9 @@ class Box:
         return await work
 
     @_on_loop
-    async def kill_replica(self, group, node):
-        """The coordinator starts it again. `group` is the app's id."""
+    async def kill_replica(self, group, node, then=lambda: None):
+        """The coordinator starts it again, but not before `then`. `group` is the app's id."""
+        gateway = self.gateways.pop(node)
         await Wire(self).stop(group, node)
+        then()
+        self.gateways[node] = gateway

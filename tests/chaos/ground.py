@@ -1,0 +1,80 @@
+"""What a run stands on: a cluster, and the ways to harm it that both kinds share.
+
+A fault is a context manager, which heals what it can on the way out. The rest is the cluster's job.
+"""
+
+import contextlib
+from dataclasses import dataclass
+from random import Random
+
+import httpx
+
+from shoal.directory import DIRECTORY
+from tests.chaos import stores
+
+# Each is low enough to be reached in a short run.
+SETTINGS = {
+    "SHOAL_IDLE_SECONDS": "3",
+    "SHOAL_LOG_ENTRIES": "200",
+    "SHOAL_SPREAD_SECONDS": "10",
+    "SHOAL_REPLACE_SECONDS": "8",
+}
+
+
+@dataclass
+class Target:
+    """A replica. A fault takes what it needs of it."""
+
+    node: str
+    app: str
+    group: str
+    other: str  # another node
+    rng: Random
+
+
+class Ground:
+    FAULTS = ("kill_replica", "kill_gateway", "kill_coordinator", "isolate", "cut_link")
+    FAULTS += ("cut_inward", "cut_outward", "fill_disk", "damage_store", "crash", "wipe")
+    # No two of these overlap, and all is refilled before the next.
+    DESTRUCTIVE = ("damage_store", "wipe")
+    # While one of these lasts, no call has to succeed.
+    TOTAL = ("cut_power",)
+
+    def __init__(self, cluster, urls):
+        self.cluster, self.urls = cluster, urls
+        self.nodes = sorted(urls)
+
+    def ask(self, node, method, path, body=None, *, ops=False):
+        cluster = self.cluster
+        headers = {"authorization": f"Bearer {cluster.ops_key if ops else cluster.key}"}
+        return cluster.http.request(method, self.urls[node] + path, json=body, headers=headers)
+
+    def status(self):
+        """From the first node that gives one."""
+        for node in self.nodes:
+            with contextlib.suppress(httpx.TransportError):
+                if (answer := self.ask(node, "GET", "/ops/status", ops=True)).is_success:
+                    status = answer.json()
+                    status["directory"] |= {"app": "(directory)", "id": DIRECTORY}
+                    return status
+        raise AssertionError("no node gives a status")
+
+    def others(self, node):
+        return [other for other in self.nodes if other != node]
+
+    def isolate(self, target):
+        links = [(target.node, other) for other in self.others(target.node)]
+        return self.cut([*links, *(link[::-1] for link in links)])
+
+    def cut_link(self, target):
+        return self.cut([(target.node, target.other), (target.other, target.node)])
+
+    def cut_inward(self, target):
+        return self.cut([(other, target.node) for other in self.others(target.node)])
+
+    def cut_outward(self, target):
+        return self.cut([(target.node, other) for other in self.others(target.node)])
+
+    def damage_store(self, target):
+        folder = self.folder(target.node) / "groups" / target.group
+        return self.kill_replica(target, lambda: stores.damage(folder, target.rng))
