@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import chains, counter, many, search, streams
+from bench import chains, counter, many, search, streams, watch
 from bench.figures import show
 from bench.load import require_wrk
 from tests.harness import Cluster
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "search": search.run,
     "streams": streams.run,
     "chains": chains.run,
+    "watch": watch.run,
     "many": many.run,
 }
 
@@ -21,7 +22,7 @@ BENCHMARKS = {
 def main(names):
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"There is no benchmark {min(unknown)!r}: choose from {', '.join(BENCHMARKS)}")
-    if {"counter", "chains"} & set(names):
+    if {"counter", "chains", "watch"} & set(names):
         require_wrk()
     for name in names:
         print(f"Running {name}", file=sys.stderr)

@@ -30,12 +30,14 @@ from shoal.serve import (
     sealed,
     secrets,
     users,
+    watch,
 )
 from shoal.serve.routing import GuardedRoute, error_response
 
 ROUTERS = [
     calls.router,
     events.router,
+    watch.router,
     presence.router,
     apps.router,
     apps.lenient,

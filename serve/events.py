@@ -32,7 +32,7 @@ async def events(visit: Visit) -> Response:
             async for chunk in frames:
                 yield chunk
 
-    return await visit.station.streams.open(visit.question, visit.deployment.id, chunks(after))
+    return await visit.station.streams.open(visit.question, visit.grant, chunks(after))
 
 
 def _start(visit: Visit) -> int | None:

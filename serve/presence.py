@@ -34,4 +34,4 @@ async def present(visit: Visit) -> Response:
 @router.get("/apps/{app}/presence/stream")
 async def stream(visit: Visit) -> Response:
     chunks = visit.line.room.read()
-    return await visit.station.streams.open(visit.question, visit.deployment.id, chunks)
+    return await visit.station.streams.open(visit.question, visit.grant, chunks)

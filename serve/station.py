@@ -21,6 +21,7 @@ from shoal.passkeys import Passkeys
 from shoal.roster import Hello, Roster
 from shoal.serve.feed import Feed
 from shoal.serve.gate import Gate, app_not_found
+from shoal.serve.live import Live
 from shoal.serve.revoked import Revoked
 from shoal.serve.room import Room
 from shoal.serve.streams import Streams
@@ -39,6 +40,7 @@ class Line:
     feed: Feed
     room: Room
     revoked: Revoked
+    live: Live
     _abi: Abi | None = None
 
     @property
@@ -78,7 +80,7 @@ class Station:
         if not (line := self._lines.get(app.id)):
             group = AppGroup(self.network, self.directory, app, self.node.name, self.settings)
             room, revoked = Room(group, self.settings), Revoked(group, self.settings)
-            line = self._lines[app.id] = Line(group, Feed(group), room, revoked)
+            line = self._lines[app.id] = Line(group, Feed(group), room, revoked, Live(group))
         elif app is not line.group.app:
             line.group.follow(app)
         return line

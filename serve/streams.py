@@ -10,6 +10,7 @@ from contextlib import aclosing
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from shoal.directory.tables import Grant
 from shoal.errors import ShoalError
 from shoal.serve.gate import Gate, Question
 from shoal.settings import Settings
@@ -27,6 +28,8 @@ HEADERS = [
 # Only \r and \n end a line in a stream, but some readers also split at these three.
 _ESCAPES = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u0085\u2028\u2029"]
 
+Pass = tuple[Question, str, str | None]  # what the gate was asked, the app's id, and the role
+
 
 def data_line(json: bytes) -> bytes:
     """The line that carries a JSON text, and ends its frame."""
@@ -39,7 +42,7 @@ def data_line(json: bytes) -> bytes:
 class Streams:
     def __init__(self, gate: Gate, settings: Settings) -> None:
         self._gate, self._limit = gate, settings.max_event_streams
-        self._open: defaultdict[tuple[Question, str], set[Stream]] = defaultdict(set)
+        self._open: defaultdict[Pass, set[Stream]] = defaultdict(set)
         self._count = 0
         gc.set_threshold(YOUNG_OBJECTS)
 
@@ -48,10 +51,10 @@ class Streams:
 
     def apps(self) -> set[str]:
         """The ids of those that have a stream open."""
-        return {app_id for _, app_id in self._open}
+        return {app_id for _, app_id, _ in self._open}
 
     async def open(
-        self, question: Question, app_id: str, chunks: AsyncGenerator[bytes, None]
+        self, question: Question, grant: Grant, chunks: AsyncGenerator[bytes, None]
     ) -> Response:
         """A response that sends `chunks`. An error before the first of them is still an error."""
         if self._count >= self._limit:
@@ -65,7 +68,7 @@ class Streams:
         except BaseException:
             self._count -= 1
             raise
-        stream = Stream(self, (question, app_id), first, chunks)
+        stream = Stream(self, _pass(question, grant), first, chunks)
         self._open[stream.pass_].add(stream)
         return stream
 
@@ -80,11 +83,11 @@ class Streams:
             await self._gate.polled()
             await asyncio.gather(*map(self._check, list(self._open)))
 
-    async def _check(self, pass_: tuple[Question, str]) -> None:
-        question, app_id = pass_
+    async def _check(self, pass_: Pass) -> None:
+        question = pass_[0]
         try:
             grant = await self._gate.renew(question, time.monotonic() + 2)
-            if grant.app and grant.app.id == app_id:
+            if _pass(question, grant) == pass_:
                 return
         except ShoalError as error:
             if error.code == "OVERLOADED":
@@ -93,11 +96,16 @@ class Streams:
             stream.over.set()
 
 
+def _pass(question: Question, grant: Grant) -> Pass:
+    """A watched view runs with its caller's role, so a stream also ends when that changes."""
+    return question, grant.app.id if grant.app else "", grant.role
+
+
 class Stream(Response):
     def __init__(
         self,
         streams: Streams,
-        pass_: tuple[Question, str],
+        pass_: Pass,
         first: bytes,
         chunks: AsyncGenerator[bytes, None],
     ) -> None:

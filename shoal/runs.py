@@ -117,6 +117,7 @@ class Outcome(msgspec.Struct):
     strayed: bool = False  # the abandoned attempt had not used every step that wrote
     # The blobs that it put, in any bytes. They go in entries of their own, before the run's.
     staged: list[Write] = []
+    timed: bool = False  # a view read the clock
 
 
 class Query(msgspec.Struct):

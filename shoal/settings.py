@@ -92,6 +92,10 @@ class Settings(BaseSettings):
     max_secrets: PositiveInt = 64
     max_secret_bytes: PositiveInt = 16 * KIB
 
+    # Live views. A gateway holds each one's last result, and a slow reader one more.
+    max_watched_bytes: PositiveInt = MIB
+    watch_refresh_seconds: PositiveFloat = 1  # for a view that can change with no write
+
     # Presence. A page that announces every few seconds stays listed.
     presence_seconds: PositiveFloat = 7
     max_presence_bytes: PositiveInt = 4 * KIB

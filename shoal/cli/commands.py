@@ -13,7 +13,7 @@ from click import argument, option
 from shoal import values
 from shoal.cli import arguments, chains, credentials, membership, output, people, reports
 from shoal.cli.connection import PATH, connect, of_a_cluster
-from shoal.client import Answer, App, EventGap
+from shoal.client import Answer, App, AppError, EventGap, ShoalError, Update
 
 NUMBER = click.IntRange(min=0)
 ARGS = "ARGS are name=value and name:=json pairs, or one JSON object."
@@ -145,6 +145,30 @@ def view(
     _show(target.observe(method, **_parsed(target, method, args)), as_json)
 
 
+@commands.command(epilog=ARGS)
+@argument("app")
+@argument("method")
+@argument("args", nargs=-1)
+@option("--count", type=NUMBER, help="Stop after this many results.")
+@of_a_cluster
+def watch(
+    app: str, method: str, args: Sequence[str], count: int | None, data: Path | None, as_json: bool
+) -> None:
+    """Print a view's result, and again whenever it changes, until Ctrl-C."""
+    target = connect(data).app(app)
+    with target.watch(method, **_parsed(target, method, args)) as stream:
+        while True:
+            try:
+                for update in islice(stream, count):
+                    _show(update, as_json)
+                    count = count and count - 1
+                return
+            except (AppError, ShoalError) as error:
+                if stream.failed:
+                    raise
+                output.error(str(error))
+
+
 @commands.command()
 @argument("app")
 @option("--from", "start", type=NUMBER, help="Begin at this entry, and not from now.")
@@ -262,7 +286,7 @@ def _parsed(app: App, method: str, words: Sequence[str]) -> dict[str, Any]:
     return arguments.parse(words, is_text)
 
 
-def _show(answer: Answer, as_json: bool) -> None:
+def _show(answer: Answer | Update, as_json: bool) -> None:
     if as_json:
         output.for_programs(answer)
     else:

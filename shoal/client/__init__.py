@@ -4,7 +4,7 @@ from shoal.client.app import AsyncApp
 from shoal.client.blocking import App, Client, Stream, connect, verify_app_cluster
 from shoal.client.cluster import AsyncClient
 from shoal.client.streams import AsyncStream, EventGap
-from shoal.client.wire import Answer, Event, Present
+from shoal.client.wire import Answer, Event, Present, Update
 from shoal.errors import ShoalError
 from shoal.sdk import AppError
 from shoal.trust.checks import verify_receipt
@@ -22,6 +22,7 @@ __all__ = [
     "Present",
     "ShoalError",
     "Stream",
+    "Update",
     "connect",
     "verify_app_cluster",
     "verify_receipt",

@@ -14,7 +14,7 @@ import httpx
 from shoal.client.nodes import Request
 from shoal.client.session import Seen, Sessions
 from shoal.client.streams import AsyncStream, Roster, frames
-from shoal.client.wire import Answer, Event, Json, Present
+from shoal.client.wire import Answer, Event, Json, Present, Update
 from shoal.errors import ShoalError
 from shoal.names import account_name, secret_name
 
@@ -74,6 +74,19 @@ class AsyncApp:
         # Someone may have deleted the app and made it again, and then its indexes began anew.
         with seen.recount():
             return await self._view(method, args, "strong", self.min_index)
+
+    def watch(self, method: str, /, **args: object) -> AsyncStream[Update]:
+        """A view's index and result: now, and again whenever the result changes.
+
+        If the view comes to fail, the stream raises its error, and can be read on after that.
+        """
+        query = urlencode({"method": method, "args": self._sessions.current().encoder.json(args)})
+
+        def noted(update: Json) -> Update:
+            self._seen.note(update["index"])
+            return cast(Update, update)
+
+        return self._stream(f"watch?{query}", {}, noted)
 
     def events(
         self, start: int | None = None, *, after: str | None = None, kind: str | Iterable[str] = ()

@@ -15,7 +15,7 @@ from shoal.client.app import AsyncApp, Consistency
 from shoal.client.cluster import ATTEMPT_SECONDS, RETRY_SECONDS, AsyncClient
 from shoal.client.credentials import StrPath
 from shoal.client.streams import AsyncStream
-from shoal.client.wire import Event, Present
+from shoal.client.wire import Event, Present, Update
 from shoal.trust.forms import ReplicaClaim
 
 A = TypeVar("A")
@@ -81,6 +81,11 @@ class Stream(Generic[T]):
             raise StopIteration
         return self._twin.take()
 
+    @property
+    def failed(self) -> bool:
+        """Whether the error that it last raised is for good."""
+        return self._twin.failed
+
     def close(self) -> None:
         _wait(self._twin.close())
 
@@ -106,6 +111,10 @@ class App(_Twin[AsyncApp]):
                 idempotency_key=idempotency_key, consistency=consistency, min_index=min_index
             )
         )
+
+    def watch(self, method: str, /, **args: object) -> Stream[Update]:
+        """A view's index and result: now, and again whenever the result changes."""
+        return Stream(lambda: self._twin.watch(method, **args))
 
     def events(
         self, start: int | None = None, *, after: str | None = None, kind: str | Iterable[str] = ()

@@ -12,12 +12,13 @@ import httpx
 from shoal import values
 from shoal.client.nodes import Request
 from shoal.client.retries import Kind, Retries
-from shoal.client.wire import Json, Present
+from shoal.client.wire import Json, Present, exception, failure_in
 from shoal.errors import ShoalError
 
 RECONNECT_S = 0.1
 
 T = TypeVar("T")
+Frame = Json | Exception  # an error is raised in its turn, and the stream goes on after it
 
 
 class EventGap(ShoalError):
@@ -31,7 +32,7 @@ class EventGap(ShoalError):
         self.oldest = oldest
 
 
-async def frames(retries: Retries, request: Request) -> AsyncGenerator[list[Json | EventGap], None]:
+async def frames(retries: Retries, request: Request) -> AsyncGenerator[list[Frame], None]:
     """The data of the frames in each piece that arrives. By the first, it is subscribed."""
     kind: Kind = "read"
     last_id = b""
@@ -43,14 +44,12 @@ async def frames(retries: Retries, request: Request) -> AsyncGenerator[list[Json
                 async for chunk in response.aiter_bytes():
                     # Only \n ends a line here: text may hold the others that Python splits at.
                     *blocks, rest = (rest + chunk).split(b"\n\n")
-                    found: list[Json | EventGap] = []
+                    found: list[Frame] = []
                     for block in blocks:
                         fields = dict(line.partition(b": ")[::2] for line in block.split(b"\n"))
                         last_id = fields.get(b"id", last_id)
                         if b"data" in fields:
-                            data = values.decode(fields[b"data"])
-                            gap = fields.get(b"event") == b"gap"
-                            found.append(EventGap(data["oldest"]) if gap else data)
+                            found.append(_frame(fields.get(b"event"), fields[b"data"]))
                     if blocks:
                         yield found
         finally:
@@ -58,6 +57,13 @@ async def frames(retries: Retries, request: Request) -> AsyncGenerator[list[Json
         if last_id:
             request = replace(request, headers={"last-event-id": last_id.decode()})
         await asyncio.sleep(RECONNECT_S)
+
+
+def _frame(event: bytes | None, text: bytes) -> Frame:
+    data: Json = values.decode(text)
+    if event == b"failure":
+        return exception(failure_in(data))
+    return EventGap(data["oldest"]) if event == b"gap" else data
 
 
 class Roster:
@@ -84,11 +90,12 @@ class AsyncStream(Generic[T]):
     """
 
     def __init__(
-        self, source: AsyncGenerator[list[Json | EventGap], None], item: Callable[[Json], T]
+        self, source: AsyncGenerator[list[Frame], None], item: Callable[[Json], T]
     ) -> None:
         self._source, self._item = source, item
-        self._arrived: deque[Json | EventGap] = deque()
+        self._arrived: deque[Frame] = deque()
         self._ended = False
+        self.failed = False  # whether the error that it last raised is for good
         self.opening = self._reading = asyncio.create_task(self._read())
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -125,7 +132,7 @@ class AsyncStream(Generic[T]):
 
     def take(self) -> T:
         frame = self._arrived.popleft()
-        if isinstance(frame, EventGap):
+        if isinstance(frame, Exception):
             raise frame
         return self._item(frame)
 
@@ -141,3 +148,6 @@ class AsyncStream(Generic[T]):
             self._arrived += await anext(self._source)
         except StopAsyncIteration:
             self._ended = True
+        except Exception:
+            self.failed = True
+            raise

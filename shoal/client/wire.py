@@ -27,6 +27,11 @@ class Answer(TypedDict):
     receipt: Json
 
 
+class Update(TypedDict):
+    index: int
+    result: Any
+
+
 class Present(TypedDict):
     account: str
     state: Any
@@ -44,9 +49,11 @@ class Encoder:
 
     def body(self, **fields: object) -> bytes:
         """An object of the fields that aren't None."""
+        return self.json({name: value for name, value in fields.items() if value is not None})
+
+    def json(self, value: object) -> bytes:
         try:
-            given = {name: value for name, value in fields.items() if value is not None}
-            return values.encode(self._plain(given))
+            return values.encode(self._plain(value))
         except (Mismatch, DeclarationError) as error:
             raise ShoalError("INVALID_ARGS", str(error).removeprefix(".")) from None
         except RecursionError:

@@ -32,6 +32,7 @@ from shoal.roster import Orders
 from shoal.store import Store, is_damage, set_aside
 from shoal.trust.forms import ReplicaClaim
 from shoal.trust.keys import NodeKeys
+from shoal.updates import unpack_amendment
 from shoal.waiting import Signal, Tasks
 
 if TYPE_CHECKING:
@@ -103,6 +104,13 @@ class Replica:
             return None
         with self._service.reader.frozen() as state:
             return pack(revocations.page(state, after))
+
+    async def amend_watches(self, session: str, amendment: bytes) -> bool:
+        service = self._service
+        return service.live.amend(session, unpack_amendment(amendment)) if service else False
+
+    async def updates(self, session: str) -> bytes | None:
+        return await self._service.live.news(session) if self._service else None
 
     async def announce(self, announcement: Announcement) -> bool:
         with self._use:

@@ -14,6 +14,7 @@ from shoal.replica import code, inbox, parked
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
 from shoal.replica.leader import Leader
+from shoal.replica.live import Live
 from shoal.replica.log import Log
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.once import Begun, finish
@@ -41,6 +42,7 @@ class Service:
         self.log = log
         self.reader = Reader(store.folder, home.settings)
         self.views = Views(home, store, log, neighbours, partial(lane, views=True), app_log, stop)
+        self.live = Live(home, log, self.reader, self.views, stop)
         self._home, self._signer = home, signer
         self._lane = lane(views=False)
         self._leading: Leader | None = None
@@ -50,6 +52,7 @@ class Service:
     async def close(self) -> None:
         self.log.close()
         self._tasks.cancel()
+        self.live.close()
         await self._lane.close()
         await self.views.close()
         self.reader.close()

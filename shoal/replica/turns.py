@@ -18,6 +18,7 @@ from shoal.replica.challenges import CONFIRM_REQUIRED
 from shoal.runs import Run, Write
 
 if TYPE_CHECKING:
+    from shoal.replica.reads import Reads
     from shoal.replica.recording import Recording
     from shoal.settings import Settings
 
@@ -51,6 +52,7 @@ class Turn:
     wrote_elsewhere: bool = False
     # Attempts that repeat each other share it. It changes once a failure has been answered.
     try_number: int = 0
+    reads: "Reads | None" = None  # where a watched view notes what it reads
 
     @property
     def is_view(self) -> bool:

@@ -1,16 +1,20 @@
 """Views: runs against the applied state, whose writes are dropped."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 
 from shoal.errors import ShoalError
 from shoal.fair import FairQueue
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
+from shoal.replica.reads import Reads
 from shoal.replica.turns import Turn
-from shoal.runs import Hit, Outcome, Query
+from shoal.runs import Hit, Outcome, Query, Run
 from shoal.sandbox import Program
+from shoal.sdk.guest import SLICE_SECONDS
 from shoal.store import Reader
 from shoal.waiting import Signal, Tasks
 
@@ -71,6 +75,26 @@ class Viewer:
         return taken
 
     def _run(self, turns: list[Turn], program: Program, state: Reader) -> list[Outcome]:
-        warm, self._index = state.index == self._index, state.index
-        runs = [turn.run for turn in turns]
-        return program.run(runs, state, warm=warm, search=lambda q: self._search(program, state, q))
+        outcomes: list[Outcome] = []
+        until = time.monotonic() + SLICE_SECONDS
+        while not outcomes or (len(outcomes) < len(turns) and time.monotonic() < until):
+            warm, self._index = state.index == self._index, state.index
+            first = turns[len(outcomes)]
+            if first.reads:
+                outcomes.append(self._run_noting(first.run, first.reads, program, state))
+            else:
+                plain = takewhile(lambda turn: not turn.reads, turns[len(outcomes) :])
+                search = partial(self._search, program, state)
+                outcomes += program.run([t.run for t in plain], state, warm=warm, search=search)
+        return outcomes
+
+    def _run_noting(self, run: Run, reads: Reads, program: Program, state: Reader) -> Outcome:
+        """It runs alone and with an empty cache, so the host sees all its reads and no other's."""
+
+        def search(query: Query) -> list[Hit]:
+            reads.note_whole(query.collection)
+            return self._search(program, state, query)
+
+        (outcome,) = program.run([run], reads.over(state), warm=False, search=search, latest=state)
+        reads.partial |= outcome.timed or bool(run.steps)
+        return outcome

@@ -161,6 +161,7 @@ class Program:
             outcome = _deferred() if deferred else self._contract.accept(run, claimed)
             if runs[place].request:
                 outcome = responses.for_route(outcome, is_response=claimed.response)
+            outcome.timed = claimed.timed
             outcomes.append(outcome)
             if claimed.failure and claimed.failure.code == "TRAP":
                 self._instance = None

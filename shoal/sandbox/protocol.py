@@ -171,6 +171,7 @@ class GuestOutcome(Struct, forbid_unknown_fields=True):
     skipped: bool = False  # the event didn't meet the receiver's condition
     response: bool = False  # the result describes an HTTP response
     revokes: Annotated[list[Subject], Meta(max_length=credentials.MAX_REVOKES)] = []
+    timed: bool = False  # a view read the clock
 
 
 class Answer(Struct):

@@ -35,6 +35,7 @@ class Attempt:
     kind = "transition"  # the method's, or "condition" while a `when` is tested, or "migration"
     awaits = False
     changed_blobs = False
+    read_clock = False
     log = ""
     outbox: Outbox | None = None
     replay: Replay | None = None
@@ -52,6 +53,7 @@ class Attempt:
 
     @property
     def now(self) -> float:
+        self.read_clock = True
         return self.batch.now if self.pinned_now is None else self.pinned_now
 
     def open(self, name: str) -> Table:

@@ -83,6 +83,8 @@ class Guest:
         if attempt.log or trace:
             lines = attempt.log.splitlines() + ([trace.rstrip()] if trace else [])
             outcome["log"] = [failures.clean(line) for line in lines]
+        if attempt.read_clock and "readonly" in attempt.run:
+            outcome["timed"] = True
         if attempt.replay:
             return self._end_replay(attempt, attempt.replay, outcome)
         return outcome

@@ -52,7 +52,10 @@ def now(cls: type[datetime], tz: tzinfo | None = None) -> datetime:
 
 def _pinned() -> float | None:
     attempt = current.get()
-    return attempt.pinned_now if attempt else None
+    if attempt is None:
+        return None
+    attempt.read_clock = True
+    return attempt.pinned_now
 
 
 def _set(kind: type, name: str, value: object) -> None:

@@ -1,6 +1,6 @@
 """Reading a store's applied state."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from shoal.sdk.layout import STORAGE, family, split_private
 from shoal.store import files
 from shoal.store.generations import Generations
 from shoal.store.outbox import Outbox
-from shoal.store.records import unpack_record
+from shoal.store.records import Record, unpack_record
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -102,22 +102,30 @@ class Reader:
         return all_keys, all_bytes
 
     def touched(self, space: str, since: int) -> set[str] | None:
-        """The keys that entries after `since` wrote, or None if that isn't known.
-
-        The touched ring is the end of the log itself, so it survives a restart.
-        """
-        (base,) = self._db.execute("SELECT base_index FROM meta").fetchone()
-        if since < max(base, self.index - self._settings.touched_ring):
+        """The keys that entries after `since` wrote, or None if that isn't known."""
+        if (records := self.records(since)) is None:
             return None
-        query = "SELECT data FROM log WHERE idx > ? AND idx <= ? AND kind = ?"
         keys: set[str] = set()
-        with closing(self._db.execute(query, (since, self.index, DATA))) as entries:
-            for (data,) in entries:
-                record = unpack_record(data)
+        with closing(records):
+            for _, record in records:
                 if family(space) in record.switch:
                     return None
                 keys.update(key for written, key, _ in record.writes if written == space)
         return keys
+
+    def records(self, since: int) -> Generator[tuple[int, Record], None, None] | None:
+        """The entries after `since`, with their indexes, or None if that is too far back.
+
+        The touched ring is the end of the log itself, so it survives a restart.
+        """
+        (base,) = self._db.execute("SELECT base_index FROM meta").fetchone()
+        known = since >= max(base, self.index - self._settings.touched_ring)
+        return self._records(since) if known else None
+
+    def _records(self, since: int) -> Generator[tuple[int, Record], None, None]:
+        query = "SELECT idx, data FROM log WHERE idx > ? AND idx <= ? AND kind = ?"
+        with closing(self._db.execute(query, (since, self.index, DATA))) as entries:
+            yield from ((index, unpack_record(data)) for index, data in entries)
 
     def newest_event(self) -> int:
         """The position of the last event, or 0."""
