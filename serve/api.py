@@ -29,6 +29,7 @@ from shoal.serve import (
     routes,
     sealed,
     secrets,
+    state,
     users,
     watch,
 )
@@ -47,6 +48,7 @@ ROUTERS = [
     users.router,
     users.owners,
     secrets.owners,
+    state.owners,
     parked.owners,
     parked.operators,
     connections.accounts,

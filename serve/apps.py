@@ -30,6 +30,7 @@ def record(app: Deployment) -> dict[str, Any]:
         "organization": app.organization,
         "access": app.access,
         "replicas": app.nodes,
+        "asleep": app.asleep,
         "metadata": app.metadata,
         "lastUpgrade": None,
     }

@@ -56,6 +56,7 @@ class Batch(Resendable):
 class View(Invocation):
     consistency: Literal["strong", "stale"] | None = None
     min_index: Annotated[int, Field(ge=0, le=MAX_INDEX)] | None = None
+    node: Annotated[str, Field(max_length=256)] | None = None
 
 
 @router.post("/apps/{app}/intents")
@@ -89,6 +90,10 @@ async def views(visit: Visit) -> Response:
     job = Job(
         view.consistency or "strong", [call], digest=call.digest, min_index=view.min_index or 0
     )
+    if view.node is not None:
+        if view.consistency == "strong":
+            raise ShoalError("BAD_REQUEST", "a view on a chosen node is stale: drop one of the two")
+        job.kind, job.node = "stale", view.node
     return JsonText(await send(visit, job))
 
 

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Response
 
 from shoal.directory.tables import Deployment, KnownNode
 from shoal.errors import ShoalError
+from shoal.events import ring_ends
 from shoal.group import Group
 from shoal.names import account_name, key_hash, new_key
 from shoal.network import Unreachable
@@ -19,7 +20,9 @@ from shoal.trust.tls import pinned
 from shoal.waiting import within
 
 PATIENCE_S = 0.5
-DOWN = {"role": "down"} | dict.fromkeys(["pid", "term", "commitIndex", "appliedIndex", "problem"])
+DOWN = {"role": "down"} | dict.fromkeys(
+    ["pid", "term", "commitIndex", "appliedIndex", "ring", "problem"]
+)
 
 router = APIRouter(route_class=OpsRoute)
 
@@ -103,6 +106,7 @@ async def _apps(station: Station) -> list[dict[str, Any]]:
 def _asleep(app: Deployment) -> dict[str, Any]:
     rest = app.rest
     state = {"role": "asleep", "commitIndex": rest.index, "appliedIndex": rest.index}
+    state["ring"] = ring_ends(0, rest.newest_event)  # the directory knows only where it ends
     replica = DOWN | state | {"outbox": rest.outbox, "parked": rest.parked}
     return {"leader": None, "term": None, "replicas": [{"node": n, **replica} for n in app.nodes]}
 

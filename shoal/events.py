@@ -24,6 +24,12 @@ def event_id(position: int) -> str:
     return "{}:{}".format(*split(position))
 
 
+def ring_ends(oldest: int, newest: int) -> dict[str, str | None]:
+    """Their ids. No event has position 0, so that stands for none."""
+    ends = {"oldest": oldest, "newest": newest}
+    return {name: event_id(at) if at else None for name, at in ends.items()}
+
+
 def parse_event_id(text: str) -> int:
     if not (match := re.fullmatch(r"([0-9]{1,12}):([0-9]{1,6})", text)):
         raise ShoalError("BAD_REQUEST", "Last-Event-ID must be an event's id, such as 12:0")

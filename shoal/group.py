@@ -31,6 +31,7 @@ class Group:
         self._network, self._here, self._settings = network, here, settings
         self._leader = Link(network, id, self.rouse, settings, stale=False, window=window)
         self._any = Link(network, id, self.rouse, settings, stale=True, window=window)
+        self._chosen: dict[str, Link] = {}  # for jobs that name their node
         self.place(nodes)
 
     def place(self, nodes: list[str]) -> None:
@@ -43,7 +44,19 @@ class Group:
         """Called again and again while jobs wait, and no replica takes them."""
 
     def send(self, job: Job, deadline: float) -> asyncio.Future[bytes]:
+        if job.node is not None:
+            return self._link_to(job.node).send(job, deadline)
         return (self._any if job.kind == "stale" else self._leader).send(job, deadline)
+
+    def _link_to(self, node: str) -> Link:
+        if node not in self.nodes:
+            others = ", ".join(sorted(self.nodes))
+            raise ShoalError("BAD_REQUEST", f"the app has no replica on {node!r}, but on {others}")
+        if node not in self._chosen:
+            link = Link(self._network, self.id, self.rouse, self._settings, stale=True, window=1)
+            link.place([node])
+            self._chosen[node] = link
+        return self._chosen[node]
 
     async def run(
         self,
@@ -82,5 +95,5 @@ class Group:
         return {node: answer for node, answer in answers if answer is not None}
 
     def close(self, error: ShoalError) -> None:
-        self._leader.close(error)
-        self._any.close(error)
+        for link in (self._leader, self._any, *self._chosen.values()):
+            link.close(error)

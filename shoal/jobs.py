@@ -55,6 +55,7 @@ class Job(Struct, array_like=True):
     source: Literal["client", "route", "app", "shoal"] = "client"
     digest: str = ""  # the receipt's request hash, if it is to have one
     min_index: int = 0
+    node: str | None = None  # the only one that may answer a stale job
     ordered: bool = True  # whether a batch's calls depend on their order
     patient: bool = False  # whether mail is answered only once it has ended
     runs: int | None = None  # how many it may have in flight, if it shares a request's allowance

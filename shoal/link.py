@@ -277,6 +277,8 @@ class Link:
         if self._session and errand.number in self._session.sent:
             reason = "the app's replica did not answer in time"
             return timeout(reason) if errand.job.writes else ShoalError("UNAVAILABLE", reason)
+        if node := errand.job.node:
+            return errand.job.not_run(f"the replica on {node} is down, or is still joining")
         if self._stale:
             return errand.job.not_run("none of the app's replicas could be reached")
         return errand.job.not_run("the app has no leader that a majority of its replicas follows")

@@ -129,6 +129,7 @@ def call(
 @argument("args", nargs=-1)
 @option("--stale", is_flag=True, help="Read one replica: it needs no majority, but may be behind.")
 @option("--min-index", type=NUMBER, help="Read no state older than this entry.")
+@option("--node", help="Read the replica on this node. The view is then stale.")
 @of_a_cluster
 def view(
     app: str,
@@ -136,12 +137,13 @@ def view(
     args: Sequence[str],
     stale: bool,
     min_index: int | None,
+    node: str | None,
     data: Path | None,
     as_json: bool,
 ) -> None:
     """Run a method without changes, and print its result."""
     target = connect(data).app(app)
-    target = target.options(consistency="stale" if stale else None, min_index=min_index)
+    target = target.options(consistency="stale" if stale else None, min_index=min_index, node=node)
     _show(target.observe(method, **_parsed(target, method, args)), as_json)
 
 

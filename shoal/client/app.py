@@ -23,6 +23,7 @@ Consistency = Literal["strong", "stale"]
 T = TypeVar("T")
 
 UPLOAD_S = 60
+DIGESTS_S = 60
 DOWNLOAD_ATTEMPTS = 3
 
 
@@ -33,6 +34,7 @@ class AsyncApp:
     idempotency_key: str | None = None
     consistency: Consistency | None = None
     min_index: int | None = None
+    node: str | None = None
 
     def options(
         self,
@@ -40,6 +42,7 @@ class AsyncApp:
         idempotency_key: str | None = None,
         consistency: Consistency | None = None,
         min_index: int | None = None,
+        node: str | None = None,
     ) -> Self:
         """The same app, with a key for its calls, or with terms for its views."""
         return replace(
@@ -47,6 +50,7 @@ class AsyncApp:
             idempotency_key=self.idempotency_key if idempotency_key is None else idempotency_key,
             consistency=self.consistency if consistency is None else consistency,
             min_index=self.min_index if min_index is None else min_index,
+            node=self.node if node is None else node,
         )
 
     async def call(self, method: str, /, **args: object) -> Any:
@@ -64,7 +68,8 @@ class AsyncApp:
     async def observe(self, method: str, /, **args: object) -> Answer:
         """As `view`, but gives the whole answer: index, result and receipt."""
         seen = self._seen
-        if self.consistency != "stale" or seen.index <= (self.min_index or 0):
+        # Who chooses a replica wants to see it as it is, even if it is behind.
+        if self.node or self.consistency != "stale" or seen.index <= (self.min_index or 0):
             return await self._view(method, args, self.consistency, self.min_index)
         try:
             return await self._view(method, args, "stale", seen.index)
@@ -147,6 +152,30 @@ class AsyncApp:
     async def storage(self) -> Json:
         return await self._get("/storage")
 
+    async def collections(self) -> list[Json]:
+        """Each as `{name, private, keys}`. This, `page` and `digests` are for the app's owner."""
+        return list((await self._get("/collections"))["collections"])
+
+    async def page(
+        self,
+        collection: str,
+        *,
+        prefix: str = "",
+        after: str | None = None,
+        limit: int = 100,
+        reverse: bool = False,
+    ) -> Json:
+        """`{index, entities: [{key, value}], next}`. Give `next` as `after` until it is None."""
+        terms = {"prefix": prefix, "after": after, "limit": limit, "reverse": reverse}
+        query = urlencode({name: term for name, term in terms.items() if term is not None})
+        return await self._get(f"/collections/{quote(collection, safe='')}?{query}")
+
+    async def digests(self) -> Json:
+        """`{replicas: [{node, appliedIndex, rows, digest}], agree}`, of all of the app's state."""
+        request = Request("GET", f"{self._path}/digests", extra_s=DIGESTS_S)
+        compared: Json = await self._sessions.current().retries.send(request)
+        return compared
+
     async def logs(self) -> list[Json]:
         """What the app has printed or logged lately, oldest first."""
         return list((await self._get("/logs"))["lines"])
@@ -215,7 +244,7 @@ class AsyncApp:
     ) -> Answer:
         session, seen = self._sessions.current(), self._seen
         body = session.encoder.body(
-            method=method, args=args, consistency=consistency, minIndex=min_index
+            method=method, args=args, consistency=consistency, minIndex=min_index, node=self.node
         )
         answer: Answer = await session.retries.send(Request("POST", f"{self._path}/views", body))
         seen.note(answer["index"])

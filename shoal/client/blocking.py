@@ -104,11 +104,15 @@ class App(_Twin[AsyncApp]):
         idempotency_key: str | None = None,
         consistency: Consistency | None = None,
         min_index: int | None = None,
+        node: str | None = None,
     ) -> "App":
         """The same app, with a key for its calls, or with terms for its views."""
         return App(
             self._twin.options(
-                idempotency_key=idempotency_key, consistency=consistency, min_index=min_index
+                idempotency_key=idempotency_key,
+                consistency=consistency,
+                min_index=min_index,
+                node=node,
             )
         )
 
@@ -137,6 +141,9 @@ class App(_Twin[AsyncApp]):
     record = _blocking(AsyncApp.record)
     abi = _blocking(AsyncApp.abi)
     storage = _blocking(AsyncApp.storage)
+    collections = _blocking(AsyncApp.collections)
+    page = _blocking(AsyncApp.page)
+    digests = _blocking(AsyncApp.digests)
     logs = _blocking(AsyncApp.logs)
     delete = _blocking(AsyncApp.delete)
     add_member = _blocking(AsyncApp.add_member)

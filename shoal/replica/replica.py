@@ -13,7 +13,7 @@ from msgspec import to_builtins
 from shoal import revocations
 from shoal.consensus import Member, Report
 from shoal.directory.tables import Rest
-from shoal.events import Page
+from shoal.events import Page, ring_ends
 from shoal.jobs import Elsewhere, Job, pack
 from shoal.network import Network
 from shoal.node import Node
@@ -141,6 +141,14 @@ class Replica:
         )
         return self._keys.attest(claim)
 
+    async def digest(self, index: int) -> dict[str, Any] | None:
+        """Of the state at `index` or later, or failing that, of what it has."""
+        with self._use:
+            if self._service:
+                self._service.log.want_news()
+            await self._when(lambda service: service.log.applied >= index)
+            return await self._service.digester.digest() if self._service else None
+
     async def status(self) -> dict[str, Any]:
         status: dict[str, Any] = {"role": "down", "pid": os.getpid(), "problem": self._problem}
         if service := self._service:
@@ -152,6 +160,7 @@ class Replica:
                 "appliedIndex": service.log.applied,
                 "outbox": len(service.reader.outbox),
                 "parked": service.reader.outbox.count_parked(),
+                "ring": ring_ends(service.reader.oldest_event(), service.reader.newest_event()),
                 "logStart": raft.base_index + 1,
                 "search": to_builtins(service.views.search_status()),
             }

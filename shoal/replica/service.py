@@ -10,8 +10,9 @@ from shoal.directory.tables import Rest
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, Job, pack
 from shoal.receipts import Signer
-from shoal.replica import code, inbox, parked
+from shoal.replica import browsing, code, inbox, parked
 from shoal.replica.applog import AppLog
+from shoal.replica.digests import Digester
 from shoal.replica.lane import Lane
 from shoal.replica.leader import Leader
 from shoal.replica.live import Live
@@ -43,6 +44,7 @@ class Service:
         self.reader = Reader(store.folder, home.settings)
         self.views = Views(home, store, log, neighbours, partial(lane, views=True), app_log, stop)
         self.live = Live(home, log, self.reader, self.views, stop)
+        self.digester = Digester(home, store.folder)
         self._home, self._signer = home, signer
         self._lane = lane(views=False)
         self._leading: Leader | None = None
@@ -55,6 +57,7 @@ class Service:
         self.live.close()
         await self._lane.close()
         await self.views.close()
+        await self.digester.close()
         self.reader.close()
 
     @property
@@ -153,6 +156,10 @@ class Service:
                 return self._leader().locks.release(**args)
             case "__revocations":
                 return revocations.page(self.reader, **args)
+            case "__collections":
+                return browsing.collections(self.reader, await self.views.abi(), **args)
+            case "__entities":
+                return browsing.page(self.reader, await self.views.abi(), **args)
             case "__secrets":
                 return vault.names(self.reader)
             case "__blob":

@@ -1,5 +1,6 @@
 """Reading a store's applied state."""
 
+import sqlite3
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -69,12 +70,23 @@ class Reader:
     def scan(
         self, space: str, start: str, stop: str | None, limit: int, reverse: bool
     ) -> list[tuple[str, bytes]]:
+        return self.rows(space, start, stop, limit, reverse).fetchall()
+
+    def rows(
+        self,
+        space: str,
+        start: str = "",
+        stop: str | None = None,
+        limit: int = -1,
+        reverse: bool = False,
+    ) -> sqlite3.Cursor:
+        """Keys and values, read one at a time."""
         # To SQLite every blob is greater than every text, so an empty one is no bound.
         query = f"""SELECT key, value FROM state WHERE space = ? AND key >= ? AND key < ?
                     ORDER BY key {"DESC" if reverse else "ASC"} LIMIT ?"""
         return self._db.execute(
             query, (self.generations.place(space), start, b"" if stop is None else stop, limit)
-        ).fetchall()
+        )
 
     def count(self, space: str) -> int:
         at = self.generations.place(space)
@@ -130,6 +142,10 @@ class Reader:
     def newest_event(self) -> int:
         """The position of the last event, or 0."""
         return self._db.execute("SELECT max(position) FROM ring").fetchone()[0] or 0
+
+    def oldest_event(self) -> int:
+        """The position of the first event that the ring still has, or 0."""
+        return self._db.execute("SELECT min(position) FROM ring").fetchone()[0] or 0
 
     def events(self, after: int) -> Page:
         (dropped,) = self._db.execute("SELECT ring_dropped FROM meta").fetchone()

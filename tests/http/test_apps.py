@@ -19,6 +19,7 @@ def test_an_app_is_created_described_and_deleted(cluster):
         "access": "members",
         "replicas": ["node0", "node1", "node2"],
         "metadata": {"team": "blue"},
+        "asleep": False,
         "lastUpgrade": None,
     }
     app = App(cluster, "shop.ledger")
