@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OFFLINE := $(BIN)/python tests/offline.py
 
-.PHONY: run test test-long check bench
+.PHONY: run test test-long check bench chaos simulate
 
 run: .venv/installed
 	$(BIN)/shoal up examples/board
@@ -27,6 +27,14 @@ check: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(OFFLINE) $(BIN)/python -m bench $(ARGS)
+
+# make chaos [MINUTES=5] [SEED=n] [ON=hosts|process], as docs/faults.md describes
+chaos: .venv/installed-dev
+	$(OFFLINE) $(BIN)/python -m tests.chaos $(MINUTES:%=--minutes %) $(SEED:%=--seed %) $(ON:%=--on %) $(ARGS)
+
+SEEDS ?= 0:1000
+simulate: .venv/installed-dev
+	$(BIN)/python -m tests.consensus.simulator --seeds $(SEEDS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

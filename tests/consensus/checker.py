@@ -47,6 +47,10 @@ class Checker:
         self._votes = {}  # by term and voter
         self._followed = {}  # by term and follower: the stamp of the newest append that it took
 
+    @property
+    def reigns(self):
+        return {(store_id, term) for term, store_id in self._leaders.items()}
+
     def possible_members(self):
         """The committed member list, and those that a log holds beyond the commit."""
         yield self.members
@@ -112,8 +116,12 @@ class Checker:
             learned = any(member.id == store_id for member in self.members)
             filled = self.disks[store_id].durable.base_members
             require(learned and filled, "a store became a voter without catching up as a learner")
-        self.members = members
+        ids = {member.node: member.id for member in self.members}
+        self.counts["stores replaced"] += sum(ids.get(m.node, m.id) != m.id for m in members)
+        self.counts["voters added"] += len(after - before)
+        self.counts["voters removed"] += len(before - after)
         self.counts["member changes"] += 1
+        self.members = members
 
     def voted(self, durable):
         if durable.vote:

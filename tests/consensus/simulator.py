@@ -7,6 +7,7 @@ from itertools import count
 from random import Random
 
 from shoal.consensus import Member, Timing, nominee
+from shoal.consensus.messages import Handover
 from tests.consensus.checker import Checker, is_majority, require
 from tests.consensus.machine import CRASH_POINTS, Disk, Machine
 
@@ -45,7 +46,7 @@ class Simulation:
         self.wanted = self._draw_nodes()
         founders = [Member(f"{node}0", node, voter=True) for node in self.wanted]
         self.checker = Checker(founders)
-        self.counts = self.checker.counts
+        self.counts, self.struck = self.checker.counts, Counter()
         self.machines = {}
         for node in NODES:
             disk = Disk(f"{node}0", founders if node in self.wanted else [])
@@ -54,6 +55,7 @@ class Simulation:
         self._lag_s = dict.fromkeys(NODES, 0.0)  # how far each node's clock is behind
         self._cuts = []  # sets of (from, to) that are blocked
         self._calm = False
+        self._heirs = set()  # each a store that was told to take over, and the term for that
 
     def run(self):
         for node in NODES:
@@ -65,6 +67,7 @@ class Simulation:
         self._repeat(self.fault_gap_s, self._inject)
         self._run_until(FAULTS_S)
         self._recover()
+        self.counts["handovers"] += len(self._heirs & self.checker.reigns)
         return self.counts
 
     # Time and the network.
@@ -94,6 +97,8 @@ class Simulation:
 
     def _send(self, packet):
         message = packet.message
+        if isinstance(message, Handover):
+            self._heirs.add((message.to_id, message.term + 1))
         lost = self._chance(self.loss) or any((message.sender, message.to) in c for c in self._cuts)
         self._log("lose" if lost else "send", message)
         if not lost:
@@ -169,7 +174,7 @@ class Simulation:
             node = self.rng.choice(leaders if leaders and self._chance(0.5) else NODES)
             fault = self.rng.choice(self.faults)
             self._log(fault.__name__, node)
-            self.counts["faults"] += 1
+            self.struck[fault.__name__] += 1
             fault(node)
 
     def _outage_s(self):
@@ -300,14 +305,21 @@ def main(arguments=None):
     which.add_argument("--seeds", type=_seed_range, metavar="A:B", help="run A up to B - 1")
     options = parser.parse_args(arguments)
     seeds = [options.seed] if options.seeds is None else options.seeds
-    totals = Counter()
+    totals, struck = Counter(), Counter()
     for seed in seeds:
         try:
-            totals += Simulation(seed, trace=options.seeds is None).run()
+            simulation = Simulation(seed, trace=options.seeds is None)
+            totals += simulation.run()
+            struck += simulation.struck
         except Exception as error:
             error.add_note(f"Replay it: python -m tests.consensus.simulator --seed {seed}")
             raise
-    print(f"{len(seeds):,} passed:", ", ".join(f"{n:,} {what}" for what, n in totals.most_common()))
+    print(f"{len(seeds):,} passed: {_listed(totals)}.")
+    print(f"{struck.total():,} faults were tried: {_listed(struck)}.")
+
+
+def _listed(counts):
+    return ", ".join(f"{count:,} {what}" for what, count in counts.most_common())
 
 
 def _seed_range(text):

@@ -32,14 +32,28 @@ PLANTED_BUGS = {
         (Raft, "offer", lambda *_: None),
         "the group did not recover",
     ),
+    "two changes of members at once": (
+        (Leader, "_may_change_members", lambda _: True),
+        "a change of members began before the last committed",
+    ),
+    "a lost disk that is never replaced": (
+        (Leader, "on_stranger", lambda *_: None),
+        "the group did not recover",
+    ),
+    "a leader that never hands over": (
+        (Leader, "may_leave_to", lambda *_: False),
+        "the group did not recover",
+    ),
 }
 
 
 def test_the_invariants_hold_and_the_group_recovers_through_every_kind_of_fault(capsys):
     main(["--seeds", "0:100"])
     summary = capsys.readouterr().out
-    for activity in ("calls", "reads", "elections", "snapshots", "member changes", "lost disks"):
+    for activity in ("calls", "reads", "elections", "snapshots", "handovers", "lost disks"):
         assert activity in summary
+    for change in ("voters added", "voters removed", "stores replaced"):
+        assert change in summary
 
 
 def test_a_seed_replays_the_same_trace(capsys):
