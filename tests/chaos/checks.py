@@ -155,11 +155,16 @@ def _answers(attempts, effects, counts):
 def _retries(calls, effects):
     """All tries at a call get one answer, and a batch takes effect in order."""
     for tag, tries in calls.items():
-        final = ("OK", "ODD") if tries[0].once == "ticket" else ("OK",)
-        told = {(t.code, t.value, t.index) for t in tries if t.code in final}
+        final = [t for t in tries if t.code == "OK"] + _final_refusals(tries)
+        told = {(t.code, t.value, t.index) for t in final}
         assert len(told) <= 1, f"tries at one call got different answers: {tries}"
         if tag in effects and (before := effects.get(tries[0].follows)):
             assert before.value < effects[tag].value, f"a batch ran out of order: {tries}"
+
+
+def _final_refusals(tries):
+    """The app's refusal of a resend settles a ticket. Under a key, the call may be tried again."""
+    return [t for t in tries[1:] if t.once == "ticket" and t.code == "ODD"]
 
 
 def _operation(tries):
@@ -168,8 +173,7 @@ def _operation(tries):
     live = [t for t in tries if t.code in ("OK", *OPEN)]
     if answered := next((t for t in tries if t.code == "OK"), None):
         return Operation("write", live[0].began, answered.ended, first.tag, answered.value)
-    # A refusal settles a ticket for good. Under a key, a call that failed may be tried again.
-    if live and not (first.once == "ticket" and any(t.code == "ODD" for t in tries)):
+    if live and not _final_refusals(tries):
         return Operation("open", live[0].began, last.ended, first.tag)
     return Operation("refused", first.began, last.ended, first.tag)
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 OPEN = ("TIMEOUT", "BROKEN")
 
 
-class Attempt(Struct, omit_defaults=True, gc=False, tag=True):
+class Attempt(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False, tag=True):
     """One try at a call or a view. Times are seconds into the run."""
 
     app: str
@@ -33,7 +33,7 @@ class Attempt(Struct, omit_defaults=True, gc=False, tag=True):
     error: str = ""
 
 
-class Frame(Struct, omit_defaults=True, gc=False, tag=True):
+class Frame(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False, tag=True):
     """An event as one reader got it, or a gap, which has no serial."""
 
     app: str
@@ -63,7 +63,7 @@ class Journal:
         self._files, self._lock = {}, threading.Lock()
 
     def now(self):
-        return time.monotonic() - self._began
+        return round(time.monotonic() - self._began, 6)
 
     def add(self, record):
         name = getattr(record, "app", "faults")

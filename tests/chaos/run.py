@@ -110,10 +110,14 @@ class Run:
 
     def _until(self, lack, who, patience_s=RECOVERY_S):
         """Wait until `lack()` names nothing."""
-        end = time.monotonic() + patience_s
+        began, noted_s = time.monotonic(), 0
         while missing := lack():
             self._clients.raise_errors()
-            assert time.monotonic() < end, f"{who} was stuck for {patience_s} s: {missing}"
+            waited_s = time.monotonic() - began
+            assert waited_s < patience_s, f"{who} was stuck for {patience_s} s: {missing}"
+            if waited_s > 2 * noted_s + 4:
+                self.journal.note(f"  waiting for {who}: {missing}")
+                noted_s = waited_s
             time.sleep(0.2)
 
     def _stalled(self, since, node_sets):
