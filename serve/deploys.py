@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 import msgspec
@@ -22,6 +23,8 @@ from shoal.serve.apps import check_metadata, record
 from shoal.serve.routing import AccountRoute, Body, Visit, json_response
 
 DEFAULT_REPLICAS = 3
+
+Fill = Callable[[Deployment], Awaitable[list[str]]]  # gives an app its state, and any warnings
 
 router = APIRouter(route_class=AccountRoute)
 
@@ -42,16 +45,25 @@ class Create(Body):
 @router.post("/bundles")
 async def upload(visit: Visit) -> Response:
     bundle = await visit.read(visit.settings.max_bundle_bytes)
+    return json_response({"bundle": await accept(visit, bundle)})
+
+
+async def accept(visit: Visit, bundle: bytes) -> str:
+    """Keep a bundle, if it loads. Returns its hash."""
     async with _checking:
         await asyncio.to_thread(lambda: Program.load(bundle, visit.settings, views=True).abi)
-    hash = await visit.station.directory.put_bundle(bundle, visit.account)
-    return json_response({"bundle": hash})
+    return await visit.station.directory.put_bundle(bundle, visit.account)
 
 
 @router.post("/apps", status_code=201)
 async def create(visit: Visit) -> Response:
+    limit = visit.settings.max_args_bytes + visit.settings.max_metadata_bytes
+    return json_response(await make(visit, await visit.parse(Create, limit)), 201)
+
+
+async def make(visit: Visit, wanted: Create, fill: Fill | None = None) -> dict[str, Any]:
+    """A new app's record. Its first state comes from `fill`, or else from its init."""
     settings, directory = visit.settings, visit.station.directory
-    wanted = await visit.parse(Create, settings.max_args_bytes + settings.max_metadata_bytes)
     nodes = [node for node in visit.station.roster.nodes if not node.drained]
     if (wanted.replicas or 0) > len(nodes):
         raise ShoalError("BAD_REQUEST", f"replicas: the cluster has only {len(nodes)} nodes")
@@ -73,20 +85,25 @@ async def create(visit: Visit) -> Response:
     )
     app = msgspec.convert(reserved, Deployment)
     try:
-        first_index, warnings = await _install(visit, app, wanted.args or {})
-    except ShoalError as error:
+        warnings = await fill(app) if fill else []
+        first_index, wired = await _install(visit, app, None if fill else wanted.args or {})
+    except Exception as error:
         with contextlib.suppress(ShoalError):  # the coordinator would do it a little later
             await directory.run("call", "end", id=app.id, stage="founding")
+        if not isinstance(error, ShoalError) or (fill and error.status < 500):
+            raise
         if error.status == 503 or error.code == "APP_NOT_FOUND":
             raise ShoalError(
                 "UNAVAILABLE", f"the deploy was undone: {error.message.partition(';')[0]}"
             ) from None
         raise ShoalError("INIT_FAILED", f"init failed: {error.message}", **error.details) from None
     await directory.run("call", "activate", id=app.id, first_index=first_index)
-    return json_response(record(app) | ({"warnings": warnings} if warnings else {}), 201)
+    return record(app) | ({"warnings": warnings + wired} if warnings or wired else {})
 
 
-async def _install(visit: Visit, app: Deployment, args: dict[str, Any]) -> tuple[int, list[str]]:
+async def _install(
+    visit: Visit, app: Deployment, args: dict[str, Any] | None
+) -> tuple[int, list[str]]:
     """Fill the new group's log, up to its init. Returns the last index, and the warnings."""
     station, group = visit.station, visit.station.line(app).group
     deadline = time.monotonic() + visit.settings.deploy_seconds
@@ -113,5 +130,6 @@ async def _install(visit: Visit, app: Deployment, args: dict[str, Any]) -> tuple
                 raise ShoalError(
                     "UNAVAILABLE", f"{publisher} did not take the subscription"
                 ) from None
-    await run(group, "__init", args)
+    if args is not None:
+        await run(group, "__init", args)
     return await run(group, "__start"), wiring.warnings(list(apps.values()), app, abi)

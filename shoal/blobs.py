@@ -11,6 +11,7 @@ A stack is the chunks of one upload. Its name is random, as the id is known only
 every index it belongs to a blob or has a due row, so no crash can leave one behind for good.
 """
 
+import re
 import secrets
 from math import ceil
 from typing import TYPE_CHECKING
@@ -40,6 +41,11 @@ class Blob(Struct, array_like=True, forbid_unknown_fields=True):
     @property
     def chunks(self) -> int:
         return ceil(self.size / CHUNK_BYTES)
+
+    def is_sound(self, settings: "Settings") -> bool:
+        """Whether an upload could have made it."""
+        counted = 0 <= self.size <= settings.max_blob_bytes and 0 <= self.references < 2**53
+        return counted and bool(re.fullmatch("[0-9a-f]{32}", self.stack))
 
 
 def find(state: State, id: str) -> Blob:

@@ -29,6 +29,8 @@ class Chain(Struct, array_like=True, gc=False):
     readonly: bool = False
     may_search: bool = True  # no run before this one could write
     organization: str | None = None  # in which the caller has that role
+    # A backup can claim any caller, so only the app that was made of it is told: this is its id.
+    only_in: str | None = None
 
 
 def event_hop(app: str, event: str) -> str:

@@ -17,6 +17,18 @@ def replace(draft: Path, target: Path) -> None:
     _sync(target.parent)
 
 
+def add(draft: Path, target: Path) -> None:
+    """As `replace`, but raises FileExistsError if there is a target."""
+    _sync(draft)
+    try:
+        target.hardlink_to(draft)
+        draft.unlink()
+    except OSError:  # not every file system has links
+        target.touch(exist_ok=False)
+        draft.replace(target)
+    _sync(target.parent)
+
+
 def write_private(path: Path, data: bytes) -> None:
     draft = path.with_name(path.name + ".new")
     draft.touch(mode=0o600)

@@ -7,7 +7,7 @@ import msgspec
 STATUS = {
     code: status
     for status, codes in {
-        400: "BAD_REQUEST RESERVED_METHOD BAD_BUNDLE",
+        400: "BAD_REQUEST RESERVED_METHOD BAD_BUNDLE BAD_BACKUP",
         401: "UNAUTHENTICATED",
         403: "FORBIDDEN",
         404: "APP_NOT_FOUND METHOD_NOT_FOUND NOT_FOUND",

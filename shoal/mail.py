@@ -7,6 +7,8 @@ from shoal.errors import Failure
 
 # How an outbox's name as a sender of tickets begins. A client's begins with its account.
 APP_SENDER = "~"
+# The subscriber of an event from a backup: whichever app has the name, as ids don't carry over.
+ANY_SUBSCRIBER = ""
 
 
 class Message(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -40,7 +42,7 @@ class _Change(Struct, array_like=True, forbid_unknown_fields=True):
 
 class Post(_Change, tag=0):
     message: Message
-    due: float = 0
+    due: float | None = 0  # None parks it
     name: str | None = None
 
 

@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     cors_origins: Origins = []
     deploy_seconds: PositiveFloat = 30
     upgrade_seconds: PositiveFloat = 600  # with its migration, during which calls wait
+    backup_seconds: PositiveFloat = 60  # a download that stands still holds a copy on disk
     max_metadata_bytes: PositiveInt = 16 * KIB
 
     # Many apps. An awake one has a process of about 100 MiB for each replica.

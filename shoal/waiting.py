@@ -55,6 +55,15 @@ def _wake(woken: asyncio.Future[bool], fired: bool) -> None:
         woken.set_result(fired)
 
 
+async def in_thread(work: Callable[..., T], *args: Any) -> T:
+    """As `asyncio.to_thread`, but a caller that is cancelled still waits for the work to end."""
+    running = asyncio.ensure_future(asyncio.to_thread(work, *args))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        await asyncio.gather(running, return_exceptions=True)
+
+
 class Tasks:
     """Background tasks that end with their owner, and whose errors are not lost."""
 

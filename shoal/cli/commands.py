@@ -11,7 +11,7 @@ import click
 from click import argument, option
 
 from shoal import values
-from shoal.cli import arguments, chains, credentials, membership, output, people, reports
+from shoal.cli import arguments, backups, chains, credentials, membership, output, people, reports
 from shoal.cli.connection import PATH, connect, of_a_cluster
 from shoal.client import Answer, App, AppError, EventGap, ShoalError, Update
 
@@ -25,6 +25,10 @@ ARGS = "ARGS are name=value and name:=json pairs, or one JSON object."
 )
 def commands() -> None:
     """Stateful Python apps, sandboxed in WebAssembly and replicated on Ray."""
+
+
+commands.add_command(backups.backup)
+commands.add_command(backups.restore)
 
 
 @commands.command()

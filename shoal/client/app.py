@@ -11,6 +11,9 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
+from shoal.client import backups
+from shoal.client.backups import Progress
+from shoal.client.credentials import StrPath
 from shoal.client.nodes import Request
 from shoal.client.session import Seen, Sessions
 from shoal.client.streams import AsyncStream, Roster, frames
@@ -142,6 +145,16 @@ class AsyncApp:
                     if hashlib.sha256(data).hexdigest() == id:
                         return data
         raise ShoalError("UNAVAILABLE", "the blob's download kept breaking off: try again")
+
+    async def backup(
+        self, path: StrPath, *, overwrite: bool = False, progress: Progress | None = None
+    ) -> Json:
+        """Write a backup of the app to a file, which appears whole or not at all.
+
+        `progress` is told how many bytes have come, and about how many there are in all.
+        """
+        retries = self._sessions.current().retries
+        return await backups.download(retries, self.name, Path(path), overwrite, progress)
 
     async def record(self) -> Json:
         return await self._get("")

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from shoal.client import credentials
+from shoal.client import backups, credentials
 from shoal.client.app import AsyncApp
+from shoal.client.backups import Progress
 from shoal.client.credentials import StrPath
 from shoal.client.nodes import Request, Security
 from shoal.client.session import Sessions
@@ -108,6 +109,27 @@ class AsyncClient:
         self._sessions.seen.pop(name, None)
         if allow_fetch:
             await self.allow_fetch(name, allow_fetch)
+        return record
+
+    async def restore(
+        self,
+        path: StrPath,
+        name: str | None = None,
+        *,
+        replicas: int | None = None,
+        access: str | None = None,
+        organization: str | None = None,
+        park: bool = False,
+        progress: Progress | None = None,
+    ) -> Json:
+        """Make a new app of a backup, by default under its old name, and give its record.
+
+        With `park`, its messages for other apps are parked, and not delivered.
+        """
+        options = {"replicas": replicas, "access": access, "organization": organization}
+        options |= {"name": name and app_name(name), "park": "true" if park else None}
+        record = await backups.upload(self._sessions.current(), Path(path), options, progress)
+        self._sessions.seen.pop(record["name"], None)
         return record
 
     async def allow_fetch(self, app: str, hosts: Sequence[str]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ssl
 import time
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,7 @@ class Request:
     headers: dict[str, str] = field(default_factory=dict)
     stream: bool = False  # its answer is the open response, and not the JSON in it
     extra_s: float = 0  # how much longer than a call it may take
+    upload: Callable[[], AsyncIterator[bytes]] | None = None  # gives a body too large to hold
 
 
 @dataclass(slots=True)
@@ -131,7 +133,7 @@ class Nodes:
         built = pool.build_request(
             request.verb,
             url + request.path,
-            content=request.body,
+            content=request.upload() if request.upload else request.body,
             headers=self._headers(request),
             timeout=httpx.Timeout(read_s, connect=min(CONNECT_S, wait_s / 2)),
         )

@@ -98,19 +98,25 @@ def _sealed(url: str, request: httpx.Request, opening: bytes, sealer: Sealer) ->
     headers = [(name.decode(), text.decode("latin-1")) for name, text in request.headers.raw]
     start = opening + sealer.head(RequestHead(request.method, target, headers))
 
-    async def content() -> AsyncIterator[bytes]:
+    async def whole() -> AsyncIterator[bytes]:
         frames = sealer.body(request.content, last=True)
         yield start + next(frames)
         for frame in frames:
             yield frame
 
-    size = len(start) + sealed_size(len(request.content))
+    async def streamed() -> AsyncIterator[bytes]:
+        assert isinstance(request.stream, httpx.AsyncByteStream)
+        yield start
+        async for piece in request.stream:
+            yield b"".join(sealer.body(piece, last=False))
+        yield b"".join(sealer.body(b"", last=True))
+
+    about, content = {"content-type": MEDIA_TYPE}, streamed
+    if isinstance(request.stream, httpx.ByteStream):
+        about["content-length"] = str(len(start) + sealed_size(len(request.content)))
+        content = whole
     return httpx.Request(
-        "POST",
-        outer,
-        headers={"content-type": MEDIA_TYPE, "content-length": str(size)},
-        content=content(),
-        extensions=request.extensions,
+        "POST", outer, headers=about, content=content(), extensions=request.extensions
     )
 
 

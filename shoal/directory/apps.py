@@ -64,6 +64,12 @@ def reserve(
 
 
 @app.transition
+def renew(ctx: Context, id: str) -> None:
+    """Give a founding app its time again, as it is getting on."""
+    _founding(id).began = ctx.now.timestamp()
+
+
+@app.transition
 def wire(ctx: Context, id: str, receivers: list[Receiver], narrower: list[str]) -> list[Deployment]:
     """Note what an app hears. Returns it with its neighbours, as they stand then.
 

@@ -21,5 +21,9 @@ def load(home: Home, state: State, *, views: bool) -> Program:
         from shoal.directory.app import app
 
         return Program.native(app, settings, views=views)
+    return Program.load(bundle(state), settings, views=views)
+
+
+def bundle(state: State) -> bytes:
     rows = state.scan(SPACE, "", None, state.count(SPACE), False)
-    return Program.load(chunks.join(values.decode(data) for _, data in rows), settings, views=views)
+    return chunks.join(values.decode(data) for _, data in rows)

@@ -15,7 +15,7 @@ from shoal import values
 from shoal.abi import Schema
 from shoal.errors import Failure, ShoalError
 from shoal.jobs import PENDING, Answer, Call, Delivery, Job, Ticket, pack, unpack_answers
-from shoal.mail import APP_SENDER, Drop, Fail, Mail, Message, Post
+from shoal.mail import ANY_SUBSCRIBER, APP_SENDER, Drop, Fail, Mail, Message, Post
 from shoal.names import full_name, split_endpoint
 from shoal.replica.neighbours import Neighbours, no_app
 from shoal.replica.subscribers import Subscribers
@@ -73,11 +73,23 @@ class Courier:
         self._landed = Signal()
 
     async def work(self) -> None:
+        await self._writer.mailed.until(lambda: any(self._outbox.apps()))
+        # A deploy or a restore may yet be undone, and then nothing must have come of it.
+        while not await self._is_live():
+            await asyncio.sleep(PAUSE_S)
         while True:
             for app in set(self._outbox.apps()) - self._serving:
                 self._serving.add(app)
                 self._writer.tasks.start(self._serve(app))
             await self._writer.mailed.wait()
+
+    async def _is_live(self) -> bool:
+        deadline = time.monotonic() + self._home.settings.request_seconds
+        try:
+            own = await self._neighbours.live(self._home.name, deadline)
+        except ShoalError:
+            return False
+        return own.deployment.id == self._home.id
 
     async def _serve(self, app: str) -> None:
         """One page at a time, so that messages are first tried in the order of their commits."""
@@ -119,7 +131,7 @@ class Courier:
         """The answers, or None if the callee can't be reached now."""
         deadline = time.monotonic() + self._home.settings.message_seconds
         try:
-            subscribers = {message.subscriber for _, message in rows} - {None}
+            subscribers = {message.subscriber for _, message in rows} - {None, ANY_SUBSCRIBER}
             callee = await self._neighbours.find(app, deadline)
             if callee and subscribers - {callee.deployment.id}:  # either may be the outdated one
                 callee = await self._neighbours.find(app, deadline, afresh=True)
@@ -127,9 +139,9 @@ class Courier:
                 return None
             # Whoever asked for an event may have been deleted since, and its name taken again.
             id = callee.deployment.id if callee else None
-            for gone in subscribers - {id}:
+            for gone in (departed := subscribers - {id}):
                 self._subscribers.remove(str(gone))
-            answers = {p: Answer(0) for p, message in rows if message.subscriber not in (None, id)}
+            answers = {p: Answer(0) for p, message in rows if message.subscriber in departed}
             if calls := [self._call(*row) for row in rows if row[0] not in answers]:
                 made = [Answer(0, failure=no_app(app).failure)] * len(calls)
                 if callee:

@@ -27,6 +27,7 @@ from shoal.replica.turns import Home, Turn
 from shoal.replica.writer import End, Writer, own_turn
 from shoal.runs import Outcome
 from shoal.store import Reader, Record
+from shoal.store.records import unpack_record
 
 
 class Leader:
@@ -115,7 +116,11 @@ class Leader:
                 )
             )
         if method == "__start":
-            return self._commit(turn, timers.start())
+            self.writer.expiry = 0  # entities may have come from a backup
+            return self._commit(turn, timers.start(self._reader))
+        if method == "__restore":
+            turn.remember = True
+            return self._commit(turn, unpack_record(args))
         if method == "__stage":
             return self._commit(turn, Record(now, b"null", [code.stage(args)], []))
         if method == "__post":

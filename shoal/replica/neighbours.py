@@ -74,6 +74,8 @@ class Neighbours:
 
     async def chain_to(self, callee: Neighbour, chain: Chain, deadline: float) -> Chain:
         """The chain with its caller's name in the callee, and role in its organization."""
+        if chain.only_in not in (None, callee.deployment.id):
+            chain = replace(chain, caller=None, role=None, only_in=None)
         chain = self._seen_from(callee.deployment.name, chain)
         organization = callee.deployment.organization
         if organization == chain.organization:

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec import to_builtins
 
 from shoal import revocations
+from shoal.backups import Header
 from shoal.consensus import Member, Report
 from shoal.directory.tables import Rest
+from shoal.errors import Failure
 from shoal.events import Page, ring_ends
 from shoal.jobs import Elsewhere, Job, pack
 from shoal.network import Network
@@ -33,7 +35,7 @@ from shoal.store import Store, is_damage, set_aside
 from shoal.trust.forms import ReplicaClaim
 from shoal.trust.keys import NodeKeys
 from shoal.updates import unpack_amendment
-from shoal.waiting import Signal, Tasks
+from shoal.waiting import Signal, Tasks, in_thread
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -121,6 +123,21 @@ class Replica:
 
     async def app_log(self) -> list[Line]:
         return list(self._app_log.lines)
+
+    async def begin_backup(self, app: Header, index: int) -> str | Failure | None:
+        """A backup's id, or why there is none. None unless this replica gets as far as `index`."""
+        if self._service:
+            self._service.log.want_news()
+        service = await self._when(lambda s: s.log.applied >= index)
+        return service.spools.begin(app) if service else None
+
+    async def read_backup(self, id: str, offset: int) -> bytes | None:
+        with self._use:
+            return await self._service.spools.read(id, offset) if self._service else None
+
+    async def end_backup(self, id: str) -> None:
+        if self._service:
+            await self._service.spools.end(id)
 
     async def attest(self, nonce: str, first_index: int) -> dict[str, Any] | None:
         """None unless this replica has got as far as the app's start, and so holds a bundle."""
@@ -245,14 +262,15 @@ class Replica:
     async def _live(self) -> None:
         while True:
             try:
-                with contextlib.closing(
-                    await asyncio.to_thread(Store, self._folder, self._settings)
-                ) as store:
-                    await self._serve(store)
+                with contextlib.ExitStack() as opened:
+                    await self._serve(await in_thread(self._open, opened))
             except _Reopen:
                 pass
             except Exception as error:
                 await self._recover(error)
+
+    def _open(self, opened: contextlib.ExitStack) -> Store:
+        return opened.enter_context(contextlib.closing(Store(self._folder, self._settings)))
 
     async def _serve(self, store: Store) -> None:
         stopped: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
@@ -281,7 +299,7 @@ class Replica:
             await service.close()
         if not isinstance(reason, SnapshotArrived):
             raise reason
-        await asyncio.to_thread(store.install, reason.snapshot)
+        await in_thread(store.install, reason.snapshot)
 
     async def _recover(self, error: Exception) -> None:
         where = f"{self._app} on {self._node.name}"

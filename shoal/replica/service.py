@@ -19,6 +19,7 @@ from shoal.replica.live import Live
 from shoal.replica.log import Log
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.once import Begun, finish
+from shoal.replica.spools import Spools
 from shoal.replica.turns import Home, Turn, admit
 from shoal.replica.views import Views
 from shoal.replica.writer import Writer
@@ -45,6 +46,7 @@ class Service:
         self.views = Views(home, store, log, neighbours, partial(lane, views=True), app_log, stop)
         self.live = Live(home, log, self.reader, self.views, stop)
         self.digester = Digester(home, store.folder)
+        self.spools = Spools(store.folder, self.reader, home.settings)
         self._home, self._signer = home, signer
         self._lane = lane(views=False)
         self._leading: Leader | None = None
@@ -58,6 +60,7 @@ class Service:
         await self._lane.close()
         await self.views.close()
         await self.digester.close()
+        await self.spools.close()
         self.reader.close()
 
     @property

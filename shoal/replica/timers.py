@@ -23,10 +23,11 @@ SPACE = "!schedules"
 LONGEST_WAIT_S = 30
 
 
-def start() -> Record:
-    """The record that starts an app's schedules, and fixes their grid."""
+def start(state: Reader) -> Record:
+    """The record that starts an app's schedules, and fixes their grid unless a backup has."""
     now = time.time()
-    return Record(now, b"null", [(SPACE, "", values.encode(now))], [], mail=[Release([])])
+    began = state.get(SPACE, "") or values.encode(now)
+    return Record(now, b"null", [(SPACE, "", began)], [], mail=[Release([])])
 
 
 class Timers:

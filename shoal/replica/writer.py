@@ -79,6 +79,7 @@ class Writer:
         """Log a record that the host has made. It writes nothing that app code can read."""
         end = self._new_end()
         self._log([(end, record, remember)])
+        self._arrived.fire()  # or the writes would be held in memory until the next run
         return end
 
     def sweep(self, due_by: float) -> End | None:
@@ -159,7 +160,8 @@ class Writer:
         if self.reign.over:
             raise Elsewhere(ran=True)
         self.expiry = ran.next_expiry
-        if taken[0][1] is self._sweep and not ran.ends[0].writes and (self.expiry or inf) <= began:
+        overdue = self.expiry is not None and self.expiry <= began
+        if taken[0][1] is self._sweep and not ran.ends[0].writes and overdue:
             self.expiry = time.time() + RETRY_SWEEP_S  # it failed, and would fail again at once
         for left in reversed(taken[len(ran.ends) :]):
             self._queue.put_back(left[0].job.party, left)

@@ -27,7 +27,7 @@ Rows = list[tuple[int, Message]]
 def apply(db: sqlite3.Connection, index: int, record: "Record", before: Before) -> None:
     positions = count(position(index))
 
-    def post(message: Message, due: float = 0, name: str | None = None) -> None:
+    def post(message: Message, due: float | None = 0, name: str | None = None) -> None:
         message.origin = new = next(positions)
         message.time = due or record.time
         row = (new, message.app, due, name, pack(message))
@@ -121,6 +121,11 @@ class Outbox:
 
     def parked(self, after: int) -> Rows:
         return self._page("due IS NULL AND position > ?", after)
+
+    def everything(self) -> Iterator[tuple[float | None, str | None, Message]]:
+        """Each message in order, after its due time and its name."""
+        query = "SELECT due, name, message FROM outbox ORDER BY position"
+        return ((due, name, unpack_message(data)) for due, name, data in self._db.execute(query))
 
     def count_parked(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM outbox WHERE due IS NULL").fetchone()[0])

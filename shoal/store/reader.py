@@ -105,6 +105,12 @@ class Reader:
         query = "SELECT space, keys, bytes FROM spaces WHERE space > ? ORDER BY space LIMIT ?"
         return self._db.execute(query, (after, PAGE_PLACES)).fetchall()
 
+    def used_bytes(self) -> int:
+        """How much of the store's file holds something."""
+        query = """SELECT (page_count - freelist_count) * page_size
+                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+        return int(self._db.execute(query).fetchone()[0])
+
     def usage(self) -> tuple[int, int]:
         """The keys and bytes that the app has stored: neither derived rows nor the host's."""
         all_keys = all_bytes = 0
@@ -165,6 +171,16 @@ class Reader:
         oldest = now - self._settings.idempotency_seconds
         row = self._db.execute(query, (caller, key, oldest)).fetchone()
         return (row[0], unpack_answer(row[1])) if row else None
+
+    def all_keyed(self, now: float) -> Iterator[tuple[str, str, str, float, Answer]]:
+        """Each caller, key, digest, time and answer that is still remembered, oldest first."""
+        query = "SELECT caller, key, digest, time, answer FROM keyed WHERE time >= ? ORDER BY seq"
+        rows = self._db.execute(query, (now - self._settings.idempotency_seconds,))
+        for caller, key, digest, time, answer in rows:
+            yield caller, key, digest, time, unpack_answer(answer)
+
+    def count_keyed(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM keyed").fetchone()[0])
 
     def first_unused_ticket(self, sender: str) -> int:
         """A sender's last ticket is never below its floor, so it is always kept."""

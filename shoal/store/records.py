@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, msgpack
 
+from shoal.backups import Kept
 from shoal.consensus import DATA, Entry
 from shoal.errors import Failure
 from shoal.events import position
@@ -40,6 +41,7 @@ class Record(Struct, array_like=True, omit_defaults=True, forbid_unknown_fields=
     mail: list[Mail] = []
     switch: dict[str, int] = {}  # the generations that are live from here on, by family
     discard: list[str] = []  # places that aren't live, to lose their first rows
+    kept: list[Kept] = []  # answers from a backup
 
     def answer(self, index: int) -> Answer:
         return Answer(index, self.result, self.events, self.failure)
@@ -121,7 +123,13 @@ def _append_events(db: sqlite3.Connection, records: Records, capacity: int) -> N
 
 
 def _keep_keyed(db: sqlite3.Connection, records: Records, settings: "Settings") -> None:
-    if rows := [(*r.key, r.time, pack(r.answer(index))) for index, r in records if r.key]:
+    rows = [
+        (kept.caller, kept.key, kept.digest, kept.time, pack(Answer(at, kept.result, kept.events)))
+        for at, record in records
+        for kept in record.kept
+    ]
+    rows += [(*r.key, r.time, pack(r.answer(index))) for index, r in records if r.key]
+    if rows:
         db.executemany("REPLACE INTO keyed VALUES (NULL, ?, ?, ?, ?, ?)", rows)
     elif not _tidying(records):
         return

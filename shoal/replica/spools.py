@@ -1,0 +1,103 @@
+"""Backups on their way out of a replica.
+
+Each is written to a file as fast as the disk goes, and read from there at its reader's pace. Were
+it read from the store itself, a slow reader would keep the write-ahead log from being cut.
+"""
+
+import asyncio
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shoal import backups
+from shoal.backups import Header
+from shoal.errors import Failure
+from shoal.replica import export
+from shoal.store import Reader
+from shoal.waiting import Tasks
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
+
+MAX_SPOOLS = 2
+READ_BYTES = 1024 * 1024
+SPARE_DISK_BYTES = 256 * 1024 * 1024  # a backup must not be what fills the store's disk
+WAIT_S = 0.01
+BUSY = Failure("OVERLOADED", "too many backups of this app are under way: wait for one to end")
+NO_ROOM = Failure("UNAVAILABLE", "a backup needs as much free disk on a replica as the app takes")
+
+
+class _Spool:
+    def __init__(self, folder: Path, app: Header, settings: "Settings") -> None:
+        self.read_at = time.monotonic()
+        self._size = 0
+        self._wanted = True
+        # It has no name, so a crash leaves nothing behind.
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._writing = asyncio.ensure_future(asyncio.to_thread(self._write, folder, app, settings))
+
+    async def read(self, offset: int) -> bytes:
+        """The next bytes, which are none only at the end."""
+        while self._size <= offset and not self._writing.done():
+            await asyncio.wait([self._writing], timeout=WAIT_S)
+        if self._writing.done():
+            self._writing.result()
+        self.read_at = time.monotonic()
+        return os.pread(self._file.fileno(), min(READ_BYTES, self._size - offset), offset)
+
+    async def close(self) -> None:
+        self._wanted = False
+        await asyncio.gather(self._writing, return_exceptions=True)
+        await asyncio.to_thread(self._file.close)  # freeing a large file takes a while
+
+    def _write(self, folder: Path, app: Header, settings: "Settings") -> None:
+        with closing(Reader(folder, settings)) as reader, reader.frozen() as state:
+            for data in backups.encode(export.parts(state, export.describe(state, app))):
+                if not self._wanted:
+                    return
+                self._file.write(data)
+                self._file.flush()
+                self._size += len(data)
+
+
+class Spools:
+    """They last no longer than the store is open."""
+
+    def __init__(self, folder: Path, reader: Reader, settings: "Settings") -> None:
+        self._folder, self._reader, self._settings = folder, reader, settings
+        self._open: dict[str, _Spool] = {}
+        self._tasks = Tasks()
+
+    def begin(self, app: Header) -> str | Failure:
+        """The id of a new backup, of the state as it is now."""
+        if len(self._open) >= MAX_SPOOLS:
+            return BUSY
+        needed = (len(self._open) + 1) * self._reader.used_bytes() + SPARE_DISK_BYTES
+        if shutil.disk_usage(self._folder).free < needed:
+            return NO_ROOM
+        self._open[id := secrets.token_hex(8)] = _Spool(self._folder, app, self._settings)
+        self._tasks.start(self._end_if_left(id))
+        return id
+
+    async def read(self, id: str, offset: int) -> bytes | None:
+        return await spool.read(offset) if (spool := self._open.get(id)) else None
+
+    async def end(self, id: str) -> None:
+        if spool := self._open.pop(id, None):
+            await spool.close()
+
+    async def close(self) -> None:
+        self._tasks.cancel()
+        for id in list(self._open):
+            await self.end(id)
+
+    async def _end_if_left(self, id: str) -> None:
+        while spool := self._open.get(id):
+            if (left_s := spool.read_at + self._settings.backup_seconds - time.monotonic()) <= 0:
+                await self.end(id)
+            await asyncio.sleep(min(left_s, 1))
