@@ -29,7 +29,7 @@ def main():
     with GROUNDS[options.on](folder) as ground:
         if unknown := set(options.faults or ()) - set(ground.FAULTS):
             parser.error(f"there is no fault {min(unknown)}: use {' '.join(ground.FAULTS)}")
-        run = Run(ground, folder, options.seed, options.faults)
+        run = Run(ground, folder, options.seed, faults=options.faults)
         run.go(options.minutes * 60)
     print(f"\n{report(run, options)}\n")
     print(f"This process peaked at {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB.")

@@ -20,15 +20,15 @@ APPS = (*BUSY, SLEEPER)
 CALLERS = 8
 READERS = 2  # for each app
 PAUSE_S = 0.2  # the most between one caller's requests
-NAP_S = 8  # for which the sleeper is left alone, and the most by which its timers are delayed
 SILENCE_S = 6  # a stream that lacks even its keep-alive for this long is given up
 MAX_TRIES = 30
 
 
 class Clients:
-    def __init__(self, urls, key, journal, seed):
-        self._urls, self._journal, self._seed = urls, journal, seed
-        self._headers = {"authorization": f"Bearer {key}"}
+    def __init__(self, ground, journal, seed, nap_s):
+        """The sleeper is left alone for about `nap_s`, and its timers take up to twice that."""
+        self._urls, self._journal, self._seed, self._nap_s = ground.urls, journal, seed, nap_s
+        self._headers, self._tls = {"authorization": f"Bearer {ground.cluster.key}"}, ground.tls
         self._lock = threading.Lock()
         self._calling, self._reading = [], []
         self._stop_calls, self._stop_streams = threading.Event(), threading.Event()
@@ -68,7 +68,7 @@ class Clients:
 
     def _start(self, work, name, *args):
         def run():
-            with httpx.Client(headers=self._headers, trust_env=False, verify=False) as http:
+            with httpx.Client(headers=self._headers, trust_env=False, verify=self._tls) as http:
                 work(Caller(name, Random(f"{self._seed} {name}"), http), *args)
 
         return self._pool.submit(run)
@@ -82,13 +82,13 @@ class Clients:
 
     def _visit(self, caller):
         """Nobody touches the sleeper while it owes a timer, so it must wake by itself."""
-        rng = caller.rng
-        while not self._stop_calls.wait(rng.uniform(NAP_S / 2, NAP_S)):
+        rng, nap_s = caller.rng, self._nap_s
+        while not self._stop_calls.wait(rng.uniform(nap_s / 2, nap_s)):
             if self.outstanding(to=[SLEEPER]):
                 continue
             # A call, a view or another app's message wakes it.
             self._act(caller, rng.choice([SLEEPER, SLEEPER, *BUSY]), to=SLEEPER)
-            delay_s = rng.uniform(NAP_S, 2 * NAP_S) if rng.random() < 0.7 else 0.5
+            delay_s = rng.uniform(nap_s, 2 * nap_s) if rng.random() < 0.7 else 0.5
             timer = Attempt(SLEEPER, "call", send="delay", to=SLEEPER, delay_s=delay_s)
             self._call(caller, [timer], "key")
 

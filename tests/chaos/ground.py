@@ -1,6 +1,7 @@
 """What a run stands on: a cluster, and the ways to harm it that both kinds share.
 
 A fault is a context manager, which heals what it can on the way out. The rest is the cluster's job.
+It gives False if it found nothing to strike.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import httpx
 from shoal.directory import DIRECTORY
 from tests.chaos import stores
 
+NODES = 4  # one more than an app has replicas, so that they can move
 # Each is low enough to be reached in a short run.
 SETTINGS = {
     "SHOAL_IDLE_SECONDS": "3",
@@ -34,14 +36,15 @@ class Target:
 
 class Ground:
     FAULTS = ("kill_replica", "kill_gateway", "kill_coordinator", "isolate", "cut_link")
-    FAULTS += ("cut_inward", "cut_outward", "fill_disk", "damage_store", "crash", "wipe")
+    FAULTS += ("cut_inward", "cut_outward", "fill_disk", "damage_store", "crash", "wipe", "cut_power")
     # No two of these overlap, and all is refilled before the next.
     DESTRUCTIVE = ("damage_store", "wipe")
     # While one of these lasts, no call has to succeed.
     TOTAL = ("cut_power",)
+    LENGTHS_S = (1, 2, 4, 12)
 
-    def __init__(self, cluster, urls):
-        self.cluster, self.urls = cluster, urls
+    def __init__(self, cluster, urls, tls=False):
+        self.cluster, self.urls, self.tls = cluster, urls, tls
         self.nodes = sorted(urls)
 
     def ask(self, node, method, path, body=None, *, ops=False):
@@ -75,6 +78,8 @@ class Ground:
     def cut_outward(self, target):
         return self.cut([(target.node, other) for other in self.others(target.node)])
 
+    @contextlib.contextmanager
     def damage_store(self, target):
         folder = self.folder(target.node) / "groups" / target.group
-        return self.kill_replica(target, lambda: stores.damage(folder, target.rng))
+        with self.kill_replica(target, lambda: stores.damage(folder, target.rng)):
+            yield

@@ -1,7 +1,6 @@
 """Faults for a cluster in this process. It has no Ray, and finds mistakes of logic far sooner."""
 
 import asyncio
-import contextlib
 import logging
 import random
 import shutil
@@ -13,10 +12,9 @@ from unittest import mock
 from shoal.launch.folder import open_nodes
 from shoal.store import Store
 from tests.chaos import stores
-from tests.chaos.ground import SETTINGS, Ground
+from tests.chaos.ground import NODES, SETTINGS, Ground
 from tests.harness import LightCluster
 
-NODES = 4  # one more than an app has replicas, so that they can move
 
 
 @contextmanager
@@ -33,7 +31,7 @@ def in_process(folder):
 
 
 class InProcess(Ground):
-    FAULTS = (*Ground.FAULTS, "slow_network", "cut_power")
+    FAULTS = (*Ground.FAULTS, "slow_network")
 
     def __init__(self, cluster):
         self._box = box = cluster.box
@@ -72,8 +70,9 @@ class InProcess(Ground):
 
     @contextmanager
     def kill_replica(self, target, then=lambda: None):
+        found = (target.group, target.node) in self._box.replicas
         self._box.kill_replica(target.group, target.node, then)
-        yield
+        yield found
 
     @contextmanager
     def kill_gateway(self, target):
@@ -114,7 +113,7 @@ class InProcess(Ground):
         """Only a likeness: no transaction on that node commits."""
         transaction, folder = Store._transaction, self.folder(target.node)
 
-        @contextlib.contextmanager
+        @contextmanager
         def failing(store, **options):
             with transaction(store, **options) as db:
                 yield db

@@ -21,12 +21,12 @@ RECOVERY_S = 240
 
 
 class Run:
-    def __init__(self, ground, folder, seed, faults=None, lengths_s=(1, 2, 4, 12)):
+    def __init__(self, ground, folder, seed, *, faults=None, lengths_s=None, nap_s=8):
         self.ground, self.folder, self.seed = ground, folder, seed
-        self._faults, self._lengths_s = faults or ground.FAULTS, lengths_s
+        self._faults, self._lengths_s = faults or ground.FAULTS, lengths_s or ground.LENGTHS_S
         self.journal = Journal(folder)
         self._operator = Operator(ground, self.journal)
-        self._clients = Clients(ground.urls, ground.cluster.key, self.journal, seed)
+        self._clients = Clients(ground, self.journal, seed, nap_s)
         self.struck, self.counts = Counter(), Counter()
 
     def go(self, seconds, least_rounds=1):
@@ -63,7 +63,7 @@ class Run:
 
     def _round(self, rng, names, status):
         ground, journal = self.ground, self.journal
-        length_s = rng.choice(self._lengths_s) * rng.uniform(0.5, 1)
+        length_s = rng.choice(self._lengths_s) * rng.uniform(0.8, 1)
         act, act_first = rng.choice([*Operator.ACTS, None]), rng.random() < 0.5
         spared = ground.nodes
         with contextlib.ExitStack() as operating, contextlib.ExitStack() as harming:
@@ -79,8 +79,8 @@ class Run:
                 _, target = self._aim(rng, status, spared)
                 spared = [node for node in spared if node != target.node]
                 journal.note(f"{name}: {target.node}, {target.app}, with {target.other}")
-                harming.enter_context(getattr(ground, name)(target))
-                self.struck[name] += 1
+                if harming.enter_context(getattr(ground, name)(target)) is not False:
+                    self.struck[name] += 1
                 time.sleep(rng.uniform(0, 0.5))
             began = journal.now()
             if act and not act_first:
