@@ -161,7 +161,12 @@ def _keep_tickets(db: sqlite3.Connection, records: Records, settings: "Settings"
            ON CONFLICT DO UPDATE SET floor = max(floor, excluded.floor), time = excluded.time""",
         [(sender, floor, times[sender]) for sender, floor in floors.items()],
     )
-    db.executemany("DELETE FROM tickets WHERE sender = ? AND number < ?", floors.items())
+    # By the stored floor, or what is left would depend on which entries were applied together.
+    db.executemany(
+        """DELETE FROM tickets WHERE sender = :sender
+           AND number < (SELECT floor FROM senders WHERE sender = :sender)""",
+        [{"sender": sender} for sender in floors],
+    )
     if _tidying(records):
         db.execute(
             """DELETE FROM senders
