@@ -2,13 +2,12 @@
 
 import contextlib
 from collections import Counter
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 
 from tests.chaos.clients import APPS, BUSY
-from tests.harness import eventually, ok, zipped
+from tests.harness import ok, zipped
 
 BEAT_S = 5
 
@@ -37,30 +36,27 @@ class Operator:
 
     def hand_over(self, target, group):
         node = target.rng.choice(_holders(group))
-        return self._try("handovers", target, f"/ops/apps/{target.app}/leader", {"node": node})
+        self._try("handovers", target, f"/ops/apps/{target.app}/leader", {"node": node})
 
     def move(self, target, group):
         free = [node for node in self._ground.nodes if node not in _holders(group)]
-        if not free:
-            return self.hand_over(target, group)
-        body = {"from": target.node, "to": target.rng.choice(free)}
-        return self._try("moves", target, f"/ops/apps/{target.app}/move", body)
+        if free:
+            body = {"from": target.node, "to": target.rng.choice(free)}
+            self._try("moves", target, f"/ops/apps/{target.app}/move", body)
 
-    @contextmanager
     def drain(self, target, _):
-        path = f"/ops/nodes/{target.node}/drain"
-        with self._try("drains", target, path):
-            yield
-        eventually(lambda: self._ground.ask(target.other, "DELETE", path, ops=True).is_success, 180)
+        self._try("drains", target, f"/ops/nodes/{target.node}/drain")
 
-    @contextmanager
+    def undrain(self, node):
+        with contextlib.suppress(httpx.TransportError):
+            self._ground.ask(node, "DELETE", f"/ops/nodes/{node}/drain", ops=True)
+
     def _try(self, what, target, path, body=None):
         with contextlib.suppress(httpx.TransportError):
             answer = self._ground.ask(target.other, "POST", path, body, ops=path.startswith("/ops"))
             self._journal.note(f"  {path} {body or ''}: {answer.status_code} {answer.text:.100}")
             assert answer.status_code != 500, answer.text
             self.done[what] += answer.is_success
-        yield
 
     def _bundle(self, app, node):
         self._versions[app] += 1

@@ -66,11 +66,11 @@ class Run:
         length_s = rng.choice(self._lengths_s) * rng.uniform(0.8, 1)
         act, act_first = rng.choice([*Operator.ACTS, None]), rng.random() < 0.5
         spared = ground.nodes
-        with contextlib.ExitStack() as operating, contextlib.ExitStack() as harming:
+        with contextlib.ExitStack() as harming:
 
             def operate():
                 group, target = self._aim(rng, status, ground.nodes, apps_only=act != "hand_over")
-                operating.enter_context(getattr(self._operator, act)(target, group))
+                getattr(self._operator, act)(target, group)
                 time.sleep(rng.uniform(0, 0.5))
 
             if act and act_first:
@@ -140,6 +140,9 @@ class Run:
                 status = self.ground.status()
             except AssertionError as error:
                 return str(error)
+            for node in (node["node"] for node in status["nodes"] if node["drained"]):
+                self._operator.undrain(node)
+                return f"{node} is drained"
             return self._unwell(status, awake)
 
         self._until(lambda: self._stalled(began, [[n] for n in self.ground.nodes]), "a node")
