@@ -33,6 +33,7 @@ class Lane:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown, cancel_futures=True)
+        self._program = None  # the garbage collector can't see how much memory an instance holds
         if self._reader:
             self._reader.close()
 
