@@ -7,9 +7,19 @@ from contextlib import aclosing
 
 import pytest
 
+from shoal.app_group import AppGroup
+from shoal.directory.client import Directory
+from shoal.directory.tables import Deployment
 from shoal.events import position
 from shoal.serve.feed import PAGES_AT_ONCE, Feed
-from tests.rig import Rig, in_loop, until
+from tests.rig import Rig, Wire, in_loop, until
+
+
+def feed_of(rig, *nodes):
+    app = Deployment(rig.id, "app", "", "owner", "members", list(nodes or rig.names), 0)
+    wire = Wire(rig, "gateway")
+    directory = Directory(wire, [], None, rig.settings)  # none, as the app never sleeps or moves
+    return Feed(AppGroup(wire, directory, app, None, rig.settings))
 
 
 async def numbers(feed, after):
@@ -43,7 +53,7 @@ async def test_a_reader_resuming_on_a_replica_that_is_behind_waits_for_it(tmp_pa
         if by_snapshot:
             await until(cut)
         after = position(index, 1)
-        async with aclosing(numbers(Feed(rig.gateway(behind)), after)) as reader:
+        async with aclosing(numbers(feed_of(rig, behind), after)) as reader:
             taking = asyncio.create_task(take(reader, 16))
             await rig.replicas[behind].events(after)  # as long as the feed's own request takes
             assert not taking.done()
@@ -61,7 +71,7 @@ async def test_a_stream_that_moves_to_a_replica_that_is_behind_never_goes_back(t
         leader, behind = await rig.leader(), await rig.follower()
         rig.isolate(behind)
         await rig.call("announce", first=2, count=2)
-        async with aclosing(numbers(Feed(rig.gateway(leader, behind)), 0)) as reader:
+        async with aclosing(numbers(feed_of(rig, leader, behind), 0)) as reader:
             assert await take(reader, 4) == [0, 1, 2, 3]
             await rig.stop(leader)
             rig.cut.clear()
@@ -76,7 +86,7 @@ async def test_readers_that_resume_in_a_crowd_share_what_one_has_fetched(tmp_pat
         replica, asked = rig.replicas["node0"], []
         events = replica.events
         replica.events = lambda after: asked.append(after) or events(after)
-        feed, starts = Feed(rig.gateway()), [5, 8, 2, 0] * 100
+        feed, starts = feed_of(rig), [5, 8, 2, 0] * 100
         readers = [numbers(feed, position(index, seq)) for seq in starts]
         replayed = await asyncio.gather(*map(take, readers, [9 - seq for seq in starts]))
         assert replayed == [list(range(seq + 1, 10)) for seq in starts]
