@@ -1,10 +1,10 @@
 """A whole cluster on one thread of this process, with a plain network in Ray's place."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import pickle
-import threading
 from unittest import mock
 
 from shoal.coordination.coordinator import Coordinator
@@ -16,31 +16,33 @@ from shoal.serve.listener import Listener
 from shoal.serve.station import Station
 from shoal.settings import Settings
 from tests.harness import eventually, free_ports
-
-
-@functools.cache
-def _loop():
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
+from tests.processes import Process, loop
 
 
 def _on_loop(method):
     @functools.wraps(method)
     def run(*args):
-        return asyncio.run_coroutine_threadsafe(method(*args), _loop()).result(60)
+        return asyncio.run_coroutine_threadsafe(method(*args), loop()).result(60)
 
     return run
+
+
+def _start(work):
+    """A task whose error nobody need collect."""
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task
 
 
 def _copy(value):
     return pickle.loads(pickle.dumps(value))
 
 
-class Wire:
+class Wire(Process):
     """The network as one process has it. It is the coordinator's hold on the actors too."""
 
     def __init__(self, box, node=None):
+        super().__init__()
         self._box, self._node = box, node
         self.dead = False
 
@@ -56,13 +58,18 @@ class Wire:
     async def start(self, group, app, node):
         if (group, node.name) not in self._box.replicas and node.name in self._box.gateways:
             wire = Wire(self._box, node.name)
-            wire.actor = Replica(group, app, node, self._box.settings, wire)
+            wire.actor = wire.run(Replica, group, app, node, self._box.settings, wire)
             self._box.replicas[group, node.name] = wire
 
     async def stop(self, group, node):
         if wire := self._box.replicas.pop((group, node), None):
-            wire.dead = True
-            await wire.actor.close()
+            await wire.close_actor()
+
+    async def close_actor(self):
+        self.dead = True
+        self.resume()
+        await self.actor.close()
+        await self.end()
 
     async def running(self):
         return set(self._box.replicas)
@@ -75,16 +82,15 @@ class Wire:
             await self._box.travel(self._node, callee._node)
             if callee.dead:
                 raise Unreachable(sent=True)
-            answer = await getattr(callee.actor, method)(*sent)
+            work = callee.run(_start, getattr(callee.actor, method)(*sent))
+            await asyncio.wait([work])
             await self._box.travel(callee._node, self._node)
             if callee.dead or self._is_cut(callee):
                 raise Unreachable(sent=True)
-            return _copy(answer)
+            return _copy(work.result())
 
-        # As with Ray, a caller that gives up doesn't stop the callee.
-        task = asyncio.ensure_future(send())
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return asyncio.shield(task)
+        # As with Ray, a caller that gives up, or dies, doesn't stop the callee.
+        return asyncio.shield(Process().run(_start, send()))
 
     def _is_cut(self, callee):
         return self._node != callee._node and bool({self._node, callee._node} & self._box.cut_off)
@@ -123,8 +129,8 @@ class Box:
     @_on_loop
     async def stop_coordinator(self):
         if wire := self.coordinator:
-            self.coordinator, wire.dead = None, True
-            await wire.actor.close()
+            self.coordinator = None
+            await wire.close_actor()
 
     def restart_coordinator(self):
         self.stop_coordinator()
@@ -133,31 +139,32 @@ class Box:
     @_on_loop
     async def _start_coordinator(self):
         self.coordinator = wire = Wire(self)
-        wire.actor = Coordinator(wire, wire, self.settings)
+        wire.actor = wire.run(Coordinator, wire, wire, self.settings)
 
     @_on_loop
     async def start_node(self, name):
         wire = Wire(self, name)
-        station = Station(self.nodes[name], self.settings, wire, lambda: self.free_memory_percent)
-        self.gateways[name] = Listener(station)
+        node = self.nodes[name]
+        station = wire.run(Station, node, self.settings, wire, lambda: self.free_memory_percent)
+        self.gateways[name] = wire.run(Listener, station)
 
     @_on_loop
     async def stop_gateway(self, name):
-        self._stop_gateway(name)
+        await self._stop_gateway(name)
 
-    def _stop_gateway(self, name):
+    async def _stop_gateway(self, name):
         gateway = self.gateways.pop(name)
         gateway.station.network.dead = True
-        gateway.station.tasks.cancel()
         for server in getattr(gateway, "servers", ()):
             server.close()
         for connection in list(gateway.server_state.connections):
             connection.transport.abort()
+        await gateway.station.network.end()
 
     @_on_loop
     async def stop_node(self, name):
         """Its gateway and its replicas."""
-        self._stop_gateway(name)
+        await self._stop_gateway(name)
         for group, node in list(self.replicas):
             if node == name:
                 await Wire(self).stop(group, node)
@@ -174,3 +181,18 @@ class Box:
         await Wire(self).stop(group, node)
         then()
         self.gateways[node] = gateway
+
+    @contextlib.contextmanager
+    def paused(self, group, *nodes):
+        """These replicas take no step, and what is sent to them waits."""
+        wires = [self.replicas[group, node] for node in nodes]
+        self._each(Wire.pause, wires)
+        try:
+            yield
+        finally:
+            self._each(Wire.resume, wires)
+
+    @_on_loop
+    async def _each(self, act, wires):
+        for wire in wires:
+            act(wire)
