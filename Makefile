@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OFFLINE := $(BIN)/python tests/offline.py
 
-.PHONY: run test test-long check bench chaos simulate
+.PHONY: run test test-on-ray test-long check bench chaos simulate
 
 run: .venv/installed
 	$(BIN)/shoal up examples/board
@@ -15,6 +15,9 @@ else
 	$(OFFLINE) $(BIN)/pytest -q -m 'not ray' -n 2 --dist worksteal
 	$(OFFLINE) $(BIN)/pytest -q -m 'ray and not long'
 endif
+
+test-on-ray: .venv/installed-dev
+	SHOAL_TEST_ON=ray $(OFFLINE) $(BIN)/pytest -q -m 'ray and not long' $(ARGS)
 
 test-long: .venv/installed-dev
 	$(OFFLINE) $(BIN)/pytest -q -m long $(ARGS)

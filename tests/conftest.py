@@ -1,16 +1,40 @@
+import os
+
 import pytest
 
 from shoal import sandbox
 from tests.harness import Cluster, LightCluster
 
 
-@pytest.hookimpl(tryfirst=True)
+def pytest_generate_tests(metafunc):
+    """The mark `ray` makes `light` the real cluster, and `also_on_ray` runs a test on both."""
+    if "light" not in metafunc.fixturenames:
+        return
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    on_ray = pytest.param("ray", marks=pytest.mark.ray)
+    if "ray" in marks or os.environ.get("SHOAL_TEST_ON") == "ray":
+        metafunc.parametrize("light", [on_ray], indirect=True)
+    elif "also_on_ray" in marks:
+        metafunc.parametrize("light", [pytest.param(None, id="light"), on_ray], indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """Tests that start a cluster of their own go first, so that only one runs at a time."""
-    items.sort(key=lambda item: "cluster" in item.fixturenames)
     for item in items:
         if {"cluster", "own", "harmed"} & set(item.fixturenames):
             item.add_marker("ray")
+    # pytest groups tests by their parameters, which would set up a module's fixtures twice.
+    places = {item: place for place, item in enumerate(items)}
+    yield
+    items.sort(key=lambda item: (_stage(item), places[item]))
+
+
+def _stage(item):
+    """A shared cluster lasts to the end, so it starts only when the tests without it are done."""
+    if "harmed" in item.fixturenames:
+        return 4
+    shares = bool({"light", "cluster"} & set(item.fixturenames))
+    return 2 * bool(item.get_closest_marker("ray")) + shares
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,13 +44,23 @@ def runtime():
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    """Three nodes with default settings. Tests share it, so none may harm it."""
+    """Three nodes with default settings. Tests share it, so only the last ones may harm it."""
     with Cluster(tmp_path_factory.mktemp("cluster") / "data") as running:
         yield running
 
 
 @pytest.fixture(scope="session")
-def light(tmp_path_factory):
+def light(request, tmp_path_factory):
     """As `cluster`, in this process and without Ray."""
-    with LightCluster(tmp_path_factory.mktemp("light") / "data") as running:
-        yield running
+    if getattr(request, "param", None) == "ray":
+        cluster = request.getfixturevalue("cluster")
+        cluster.box = _NoBox()
+        yield cluster
+    else:
+        with LightCluster(tmp_path_factory.mktemp("light") / "data") as running:
+            yield running
+
+
+class _NoBox:
+    def __getattr__(self, name):
+        pytest.skip("only the light cluster has a box")

@@ -16,13 +16,13 @@ BOARD = Path(__file__).parents[1] / "examples" / "board"
 
 
 @pytest.fixture(scope="module")
-def env(cluster):
-    return {**os.environ, "SHOAL_URL": cluster.url, "SHOAL_KEY": cluster.key}
+def env(light):
+    return {**os.environ, "SHOAL_URL": light.url, "SHOAL_KEY": light.key}
 
 
 @pytest.fixture(scope="module")
-def client(cluster):
-    with shoal.connect(cluster.url, cluster.key) as client:
+def client(light):
+    with shoal.connect(light.url, light.key) as client:
         yield client
 
 
@@ -46,8 +46,8 @@ def test_only_the_app_is_packed():
     assert list(bundles.sources(bundles.pack(BOARD), 10**6)) == ["app.py"]
 
 
-def test_an_issue_is_edited_closed_and_reopened(board, cluster):
-    assert board.call("create", title=" Slow ")["author"] == cluster.account
+def test_an_issue_is_edited_closed_and_reopened(board, light):
+    assert board.call("create", title=" Slow ")["author"] == light.account
     board.call("edit", id=1, body="Very")
     board.call("close", id=1)
     for code, method, args in [
@@ -90,19 +90,20 @@ def test_search_finds_words_by_their_stems_and_marks_them(board):
     assert "&lt;script&gt; is <b>searched</b>" in match["snippet"]
 
 
-def test_only_the_assignee_hears_that_an_issue_is_theirs(board, cluster):
-    account, key = cluster.new_account()
+def test_only_the_assignee_hears_that_an_issue_is_theirs(board, light):
+    account, key = light.new_account()
     board.add_member(account)
     board.call("create", title="Slow")
     board.call("assign", id=1, assignee=account)
     board.call("close", id=1)
-    with shoal.connect(cluster.url, key) as assignee:
+    with shoal.connect(light.url, key) as assignee:
         for app, third in [(assignee.app("board"), "yours"), (board, "closed")]:
             with app.events(0) as events:
                 assert [e["kind"] for e in islice(events, 3)] == ["created", "assigned", third]
 
 
-def test_the_readmes_commands_and_script_work(board, cluster, env):
+@pytest.mark.ray
+def test_the_readmes_commands_and_script_work(board, light, env):
     commands = re.findall(r"^shoal (.*)$", (BOARD / "README.md").read_text(), re.MULTILINE)
     printed = [
         subprocess.check_output([sys.executable, "-m", "shoal", *shlex.split(command)], env=env)
@@ -112,6 +113,6 @@ def test_the_readmes_commands_and_script_work(board, cluster, env):
     assert b"closed" in printed[-1]
     script = [sys.executable, BOARD / "looking", "1"]
     with subprocess.Popen(script, env=env, stdout=subprocess.PIPE, text=True) as looking:
-        seen = f"{cluster.account} is looking at #1\n" in looking.stdout
+        seen = f"{light.account} is looking at #1\n" in looking.stdout
         looking.send_signal(signal.SIGINT)
     assert (seen, looking.returncode) == (True, 0)

@@ -44,18 +44,18 @@ _numbers = itertools.count()
 
 
 @pytest.fixture(scope="package")
-def team(cluster):
+def team(light):
     """An organization with an account in each role, an outsider, and an app."""
     name, people = f"team{next(_numbers)}", {}
     for role in ("owner", "admin", "member", "outsider"):
-        account, key = cluster.new_account()
+        account, key = light.new_account()
         people[role] = SimpleNamespace(name=account, key=key)
     owner = people["owner"].key
-    ok(cluster.post("/organizations", {"name": name}, key=owner))
+    ok(light.post("/organizations", {"name": name}, key=owner))
     for role in ("admin", "member"):
         path = f"/organizations/{name}/members/{people[role].name}"
-        ok(cluster.request("PUT", path, json={"role": role}, key=owner))
+        ok(light.request("PUT", path, json={"role": role}, key=owner))
     fields = {"organization": name, "access": "organization", "replicas": 1}
-    app = cluster.deploy(SOURCE, f"{name}.bank", key=owner, **fields)
+    app = light.deploy(SOURCE, f"{name}.bank", key=owner, **fields)
     yield SimpleNamespace(name=name, app=app, source=SOURCE, **people)
-    ok(cluster.request("DELETE", app.path, key=owner))
+    ok(light.request("DELETE", app.path, key=owner))

@@ -6,11 +6,9 @@ import sys
 from tests.harness import ok
 
 
-def test_accounts_keys_organizations_and_members_are_managed_from_the_command_line(cluster, team):
+def test_accounts_keys_organizations_and_members_are_managed_from_the_command_line(light, team):
     def shoal(*words, key=None):
-        found = (
-            {"SHOAL_URL": cluster.url, "SHOAL_KEY": key} if key else {"SHOAL_DATA": cluster.data}
-        )
+        found = {"SHOAL_URL": light.url, "SHOAL_KEY": key} if key else {"SHOAL_DATA": light.data}
         command = [sys.executable, "-m", "shoal", *words]
         return subprocess.check_output(command, env={**os.environ, **found}, text=True)
 

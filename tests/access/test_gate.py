@@ -19,39 +19,41 @@ def routes(app):
 
 
 @pytest.mark.parametrize("node", range(3))  # one has the app's replica, and two have none
-def test_every_route_refuses_every_wrong_key(cluster, team, node):
-    app, made = team.app, ok(cluster.post("/account/keys", key=team.owner.key))
+def test_every_route_refuses_every_wrong_key(light, team, node):
+    app, made = team.app, ok(light.post("/account/keys", key=team.owner.key))
     ok(app.viewed("who", key=made["key"], node=node))
-    ok(cluster.request("DELETE", f"/account/keys/{made['id']}", key=team.owner.key, node=node))
+    ok(light.request("DELETE", f"/account/keys/{made['id']}", key=team.owner.key, node=node))
     for verb, path in routes(app):
-        assert error_of(cluster.http.request(verb, cluster.url_of(node) + path)) == UNKNOWN, path
-        other_kind = team.owner.key if path.startswith("/ops") else cluster.ops_key
+        assert error_of(light.http.request(verb, light.url_of(node) + path)) == UNKNOWN, path
+        other_kind = team.owner.key if path.startswith("/ops") else light.ops_key
         for key in ("wrong", made["key"], other_kind):
-            assert error_of(cluster.request(verb, path, key=key, node=node)) == UNKNOWN, path
+            assert error_of(light.request(verb, path, key=key, node=node)) == UNKNOWN, path
         if path.startswith(app.path):
             hidden, absent = (
-                cluster.request(verb, each, key=team.outsider.key, node=node)
+                light.request(verb, each, key=team.outsider.key, node=node)
                 for each in (path, path.replace(app.name, "absent"))
             )
             assert error_of(hidden) == (404, "APP_NOT_FOUND"), path
             assert hidden.text.replace(app.name, "absent") == absent.text
 
 
-def test_a_revoked_key_stops_on_every_node_and_ends_its_streams(cluster, team):
+@pytest.mark.also_on_ray
+def test_a_revoked_key_stops_on_every_node_and_ends_its_streams(light, team):
     key = team.member.key
-    made = ok(cluster.post("/account/keys", key=key))
-    assert ok(cluster.get("/account", key=made["key"])) == {"account": team.member.name}
+    made = ok(light.post("/account/keys", key=key))
+    assert ok(light.get("/account", key=made["key"])) == {"account": team.member.name}
     ok(team.app.viewed("who", key=made["key"], node=2))
     path = f"/account/keys/{made['id']}"
-    assert error_of(cluster.request("DELETE", path, key=team.admin.key)) == (404, "NOT_FOUND")
+    assert error_of(light.request("DELETE", path, key=team.admin.key)) == (404, "NOT_FOUND")
     with team.app.stream(key=made["key"], node=1) as blocks:
-        ok(cluster.request("DELETE", path, key=key))
+        ok(light.request("DELETE", path, key=key))
         assert not any("data" in block for block in blocks)  # the stream ends
     eventually(lambda: team.app.viewed("who", key=made["key"], node=2).status_code == 401, 5)
-    (last,) = ok(cluster.get("/account/keys", key=key))["keys"]
-    assert error_of(cluster.request("DELETE", f"/account/keys/{last['id']}", key=key))[0] == 409
+    (last,) = ok(light.get("/account/keys", key=key))["keys"]
+    assert error_of(light.request("DELETE", f"/account/keys/{last['id']}", key=key))[0] == 409
 
 
+@pytest.mark.also_on_ray
 def test_caller_and_role_are_the_same_in_calls_and_views(team):
     for role in ("owner", "admin", "member"):
         person = getattr(team, role)
@@ -78,20 +80,18 @@ def access(team, level):
 @pytest.mark.parametrize(
     ("level", "reached"), [("members", 1), ("organization", 2), ("accounts", 3), ("anyone", 4)]
 )
-def test_each_access_level_lets_in_one_more_kind_of_caller(cluster, team, level, reached):
+def test_each_access_level_lets_in_one_more_kind_of_caller(light, team, level, reached):
     with access(team, level):
         answers = [
             team.app.viewed("who", key=p.key) for p in (team.admin, team.member, team.outsider)
         ]
-        answers.append(
-            cluster.http.post(f"{cluster.url}{team.app.path}/views", json={"method": "who"})
-        )
+        answers.append(light.http.post(f"{light.url}{team.app.path}/views", json={"method": "who"}))
     assert [answer.is_success for answer in answers] == [n < reached for n in range(4)]
 
 
-def test_an_anonymous_caller_has_no_name_needs_a_uuid_and_manages_nothing(cluster, team):
+def test_an_anonymous_caller_has_no_name_needs_a_uuid_and_manages_nothing(light, team):
     def post(route, **body):
-        return cluster.http.post(f"{cluster.url}{team.app.path}/{route}", json=body)
+        return light.http.post(f"{light.url}{team.app.path}/{route}", json=body)
 
     with access(team, "anyone"):
         keyed = post("intents", method="who", idempotencyKey=str(uuid.uuid4()))
@@ -99,29 +99,29 @@ def test_an_anonymous_caller_has_no_name_needs_a_uuid_and_manages_nothing(cluste
         assert error_of(post("intents", method="who", idempotencyKey="1")) == (400, "BAD_REQUEST")
         assert error_of(post("presence")) == error_of(post("intents", method="pay")) == UNKNOWN
         assert error_of(post("blobs")) == UNKNOWN
-        assert error_of(cluster.http.delete(cluster.url + team.app.path)) == UNKNOWN
+        assert error_of(light.http.delete(light.url + team.app.path)) == UNKNOWN
         assert error_of(team.app.viewed("who", key="wrong")) == UNKNOWN
 
 
-def test_only_owners_and_admins_manage_an_organizations_apps(cluster, team):
+def test_only_owners_and_admins_manage_an_organizations_apps(light, team):
     assert ok(team.app.get("/logs", key=team.admin.key)).keys() == {"lines"}
     assert error_of(team.app.get("/logs", key=team.member.key)) == (403, "FORBIDDEN")
 
     def deploy(person, **fields):
-        return error_of(cluster.create(team.source, f"{team.name}.x", key=person.key, **fields))
+        return error_of(light.create(team.source, f"{team.name}.x", key=person.key, **fields))
 
     assert deploy(team.member, organization=team.name) == (403, "FORBIDDEN")
     assert deploy(team.outsider, organization=team.name) == (404, "NOT_FOUND")
     assert deploy(team.admin) == (403, "FORBIDDEN")  # the namespace is the organization's
 
 
-def test_roles_decide_who_changes_an_organization(cluster, team):
-    newcomer, key = cluster.new_account()
+def test_roles_decide_who_changes_an_organization(light, team):
+    newcomer, key = light.new_account()
 
     def change(by, account, role):
         path = f"/organizations/{team.name}/members/{account}"
         body = {"json": {"role": role}} if role else {}
-        return cluster.request("PUT" if role else "DELETE", path, key=by, **body).status_code
+        return light.request("PUT" if role else "DELETE", path, key=by, **body).status_code
 
     assert change(team.outsider.key, newcomer, "member") == 404
     assert change(team.member.key, newcomer, "member") == 403
@@ -133,14 +133,14 @@ def test_roles_decide_who_changes_an_organization(cluster, team):
     assert ok(team.app.viewed("who", key=key))["result"] == [newcomer, "member"]
     assert change(key, newcomer, None) == 204
     assert error_of(team.app.viewed("who", key=key)) == (404, "APP_NOT_FOUND")
-    again = cluster.post("/organizations", {"name": team.name}, key=key)
+    again = light.post("/organizations", {"name": team.name}, key=key)
     assert error_of(again) == (409, "EXISTS")
 
 
-def test_apps_of_one_organization_call_each_other_and_a_role_holds_only_there(cluster, team):
+def test_apps_of_one_organization_call_each_other_and_a_role_holds_only_there(light, team):
     admin, fields = team.admin, {"key": team.admin.key, "replicas": 1}
-    shared = cluster.deploy(team.source, f"{team.name}.shared", organization=team.name, **fields)
-    personal = cluster.deploy(team.source, f"{admin.name}.personal", **fields)
+    shared = light.deploy(team.source, f"{team.name}.shared", organization=team.name, **fields)
+    personal = light.deploy(team.source, f"{admin.name}.personal", **fields)
 
     def relay(caller, callee):
         return caller.intent("relay", {"endpoint": f"{callee.name}.who"}, key=admin.key)
@@ -150,4 +150,4 @@ def test_apps_of_one_organization_call_each_other_and_a_role_holds_only_there(cl
     assert ok(relay(personal, shared))["result"] == [admin.name, "admin"]
     assert error_of(relay(personal, team.app)) == (422, "APP_ERROR")
     for app in (shared, personal):
-        ok(cluster.request("DELETE", app.path, key=admin.key))
+        ok(light.request("DELETE", app.path, key=admin.key))

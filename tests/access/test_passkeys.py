@@ -27,15 +27,15 @@ def browser():
 class Holder:
     """An account's owner, at a browser that has an authenticator."""
 
-    def __init__(self, browser, cluster, key):
-        self.cluster, self.key = cluster, key
+    def __init__(self, browser, light, key):
+        self.cluster, self.key = light, key
         self._page = browser.new_page()
         tools = self._page.context.new_cdp_session(self._page)
         tools.send("WebAuthn.enable")
         options = {"protocol": "ctap2", "transport": "internal", "hasResidentKey": True}
         options |= {"hasUserVerification": True, "isUserVerified": True}
         tools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
-        self._page.goto(f"http://localhost:{cluster.port}/healthz")
+        self._page.goto(f"http://localhost:{light.port}/healthz")
 
     def create(self):
         options = ok(self.cluster.post("/account/passkeys/options", key=self.key))["options"]
@@ -51,8 +51,8 @@ class Holder:
 
 
 @pytest.fixture(scope="module")
-def holder(browser, cluster, team):
-    holder = Holder(browser, cluster, team.member.key)
+def holder(browser, light, team):
+    holder = Holder(browser, light, team.member.key)
     ok(holder.register(holder.create()))
     return holder
 
@@ -129,13 +129,13 @@ def test_no_view_batch_route_call_or_task_gets_round_it(team):
     assert ok(app.viewed("paid", key=key))["result"] == 0
 
 
-def test_an_api_key_alone_cannot_add_a_second_passkey_or_remove_the_first(browser, cluster):
-    _, key = cluster.new_account()
-    owner, other = Holder(browser, cluster, key), Holder(browser, cluster, key)
+def test_an_api_key_alone_cannot_add_a_second_passkey_or_remove_the_first(browser, light):
+    _, key = light.new_account()
+    owner, other = Holder(browser, light, key), Holder(browser, light, key)
     first = ok(owner.register(owner.create()))["id"]
 
     def remove(id, **body):
-        return cluster.request("DELETE", f"/account/passkeys/{id}", json=body, key=key)
+        return light.request("DELETE", f"/account/passkeys/{id}", json=body, key=key)
 
     assert error_of(remove(first)) == REQUIRED
     second, third = other.create(), other.create()
@@ -144,5 +144,5 @@ def test_an_api_key_alone_cannot_add_a_second_passkey_or_remove_the_first(browse
     assert error_of(remove(first, confirm=approval)) == REQUIRED
     ok(other.register(second, confirm=approval))
     ok(remove(first, confirm=owner.sign(remove(first))))
-    left = ok(cluster.get("/account/passkeys", key=key))["passkeys"]
+    left = ok(light.get("/account/passkeys", key=key))["passkeys"]
     assert [passkey["id"] for passkey in left] == [second["id"]]

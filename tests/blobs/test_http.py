@@ -1,4 +1,4 @@
-"""Blobs and private space, through a real cluster."""
+"""Blobs and private space, over HTTP."""
 
 import hashlib
 import random
@@ -19,8 +19,8 @@ LARGEST = 47 * MIB
 
 
 @pytest.fixture(scope="module")
-def vault(cluster):
-    with cluster.deploy("vault.py", access="accounts") as app:
+def vault(light):
+    with light.deploy("vault.py", access="accounts") as app:
         yield app
 
 
@@ -70,13 +70,13 @@ def holds(folder, id):
         return reader.get(blobs.BLOBS, id) is not None
 
 
-def test_a_blob_is_stored_once_read_through_its_own_app_only_and_deleted(cluster, vault):
-    with cluster.deploy("vault.py", replicas=1) as app:
+def test_a_blob_is_stored_once_read_through_its_own_app_only_and_deleted(light, vault):
+    with light.deploy("vault.py", replicas=1) as app:
         ids = {ok(app.post("/blobs", content=b"hello", node=node))["id"] for node in range(3)}
         [id] = ids
         assert [app.get(f"/blobs/{id}", node=node).content for node in range(3)] == [b"hello"] * 3
         assert error_of(vault.get(f"/blobs/{id}")) == (404, "NOT_FOUND")
-        assert error_of(app.get(f"/blobs/{id}", key=cluster.new_account()[1]))[0] == 404
+        assert error_of(app.get(f"/blobs/{id}", key=light.new_account()[1]))[0] == 404
         assert error_of(app.post("/blobs", content=b"x", key="wrong"))[0] == 401
         app.call("file", name="a", id=id)
         assert ok(app.get("/storage"))["blobs"] == 1
@@ -92,9 +92,9 @@ def test_a_byte_too_many_is_refused_with_or_without_a_length(vault):
     assert ok(vault.get("/storage")) == before
 
 
-def test_the_client_puts_bytes_and_files_and_gets_them(cluster, vault, tmp_path):
+def test_the_client_puts_bytes_and_files_and_gets_them(light, vault, tmp_path):
     (path := tmp_path / "a file").write_bytes(random.Random(1).randbytes(MIB + 1))
-    with shoal.connect(cluster.url, cluster.key) as client:
+    with shoal.connect(light.url, light.key) as client:
         app = client.app(vault.name)
         assert app.get_blob(app.put_blob(path)) == path.read_bytes()
         assert app.get_blob(app.put_blob(b"")) == b""
@@ -104,8 +104,8 @@ def test_the_client_puts_bytes_and_files_and_gets_them(cluster, vault, tmp_path)
             app.get_blob("0" * 64)
 
 
-def test_private_rows_are_their_callers_alone_and_count_as_storage(cluster, vault):
-    before, (_, key) = ok(vault.get("/storage")), cluster.new_account()
+def test_private_rows_are_their_callers_alone_and_count_as_storage(light, vault):
+    before, (_, key) = ok(vault.get("/storage")), light.new_account()
     vault.call("note", name="a", text="mine")
     index = ok(vault.intent("note", {"name": "a", "text": "theirs"}, key=key))["index"]
     assert vault.view("my_notes") == {"a": "mine"}

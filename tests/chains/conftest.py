@@ -7,14 +7,14 @@ from tests.harness import ok
 
 
 @pytest.fixture(scope="package")
-def a(cluster):
-    with cluster.deploy("agent.py", "a") as app:
+def a(light):
+    with light.deploy("agent.py", "a") as app:
         yield app
 
 
 @pytest.fixture(scope="package")
-def b(cluster):
-    with cluster.deploy("agent.py", "shop.b", replicas=1) as app:
+def b(light):
+    with light.deploy("agent.py", "shop.b", replicas=1) as app:
         yield app
 
 
@@ -55,8 +55,8 @@ def server():
 
 
 @pytest.fixture
-def site(cluster, a, server):
+def site(light, a, server):
     """A server that the app `a` may fetch from."""
     allowed = {"hosts": [server.host]}
-    ok(cluster.request("PUT", "/ops/apps/a/fetch", json=allowed, key=cluster.ops_key))
+    ok(light.request("PUT", "/ops/apps/a/fetch", json=allowed, key=light.ops_key))
     return server

@@ -1,15 +1,18 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.chains.scripts import error, results, run
 from tests.harness import eventually, ok
 
 
-def test_a_callee_gets_the_caller_and_the_trail(cluster, a, b):
+def test_a_callee_gets_the_caller_and_the_trail(light, a, b):
     trail = ["exposition", "default.a.write", "shop.b.write"]
-    context = {"caller": cluster.account, "trail": trail, "readonly": False}
+    context = {"caller": light.account, "trail": trail, "readonly": False}
     assert results(a, "write", ["call", "shop.b.write", [["context"]]]) == [[context]]
 
 
+@pytest.mark.also_on_ray
 def test_an_app_calls_itself_and_two_apps_call_each_other_at_once(a, b):
     assert results(a, "write", ["ask", ".add", {"name": "self"}], ["add", "self"]) == [1, 2]
     pairs = [(a, "shop.b.add"), (b, "default.a.add")] * 20
@@ -32,6 +35,7 @@ def test_a_batch_waits_for_each_awaiting_call_before_the_next(a, b):
     assert [answer["result"] for answer in answers] == [1, 2, 3, 4]
 
 
+@pytest.mark.also_on_ray
 def test_a_callees_errors_arrive_at_the_await_with_their_type(a, b):
     steps = [
         ["call", "shop.b.write", [["refuse", "NO"]]],
@@ -115,12 +119,12 @@ def test_a_run_may_not_await_without_end(a):
     error(run(a, "look", ["gather", *steps]), 413, "TOO_LARGE")
 
 
-def test_an_app_of_another_owner_cannot_be_called(cluster, a):
-    account, key = cluster.new_account()
-    with cluster.deploy("agent.py", f"{account}.spy", key=key, replicas=1) as spy:
+def test_an_app_of_another_owner_cannot_be_called(light, a):
+    account, key = light.new_account()
+    with light.deploy("agent.py", f"{account}.spy", key=key, replicas=1) as spy:
         script = [["try", ["ask", "a.read", {"name": "x"}]]]
         assert ok(run(spy, "look", *script, key=key))["result"][0][0] == "CallFailed"
-        ok(cluster.request("DELETE", spy.path, key=key))
+        ok(light.request("DELETE", spy.path, key=key))
 
 
 def test_a_lock_lets_one_run_in_at_a_time(a, site):

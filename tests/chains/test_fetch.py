@@ -12,6 +12,7 @@ def refusal(app, *step):
     return message
 
 
+@pytest.mark.also_on_ray
 def test_a_fetch_sends_and_receives_and_keeps_no_cookies(a, site):
     options = {"method": "POST", "body": "ping", "headers": {"x-note": "yes"}}
     answers = results(a, "effect", ["fetch", f"{site.url}/a?b=c", options], ["fetch", site.url])
@@ -24,9 +25,9 @@ def test_a_view_may_fetch(a, site):
     assert results(a, "look", ["fetch", site.url, {"method": "POST"}]) == [[200, "hello"]]
 
 
-def test_only_the_app_that_was_allowed_fetches_and_only_until_that_ends(cluster, a, b, site):
+def test_only_the_app_that_was_allowed_fetches_and_only_until_that_ends(light, a, b, site):
     assert "allow-fetch" in refusal(b, site.url)
-    cluster.request("PUT", "/ops/apps/a/fetch", json={"hosts": []}, key=cluster.ops_key)
+    light.request("PUT", "/ops/apps/a/fetch", json={"hosts": []}, key=light.ops_key)
     eventually(lambda: results(a, "effect", ["try", ["fetch", site.url]])[0][0] == "FetchError")
 
 

@@ -79,8 +79,8 @@ def find(ctx):
 """
 
 
-def test_only_a_chain_that_was_read_only_from_its_start_may_search(cluster, a):
-    with cluster.deploy(LIBRARY, replicas=1) as library:
+def test_only_a_chain_that_was_read_only_from_its_start_may_search(light, a):
+    with light.deploy(LIBRARY, replicas=1) as library:
         find = ["ask", f"{library.name}.find", {}]
         assert results(a, "look", find) == [0]
         assert results(a, "write", ["try", find])[0][0] == "SearchException"

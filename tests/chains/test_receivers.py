@@ -64,9 +64,9 @@ def all(ctx):
 
 
 @pytest.fixture(scope="module")
-def ear(cluster):
+def ear(light):
     """It is deployed before the app that it hears."""
-    with cluster.deploy(EAR, "ear", replicas=1) as app:
+    with light.deploy(EAR, "ear", replicas=1) as app:
         yield app
 
 
@@ -74,8 +74,8 @@ def change(key, before, after):
     return {"collection": "things", "key": key, "before": before, "after": after}
 
 
-def test_receivers_hear_changes_narrower_events_and_emitted_kinds(cluster, ear):
-    with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+def test_receivers_hear_changes_narrower_events_and_emitted_kinds(light, ear):
+    with light.deploy(SHELF, "shelf", replicas=1) as shelf:
         calls = [
             ("put", {"key": "picked", "value": "open"}),
             ("put", {"key": "picked", "value": "open"}),
@@ -98,34 +98,34 @@ def test_receivers_hear_changes_narrower_events_and_emitted_kinds(cluster, ear):
         "deleted": [deleted],
         "sync": [created, closed, deleted],
         "picky": [created, closed],
-        "said": [[{"n": 1}, cluster.account, trail, False]],
+        "said": [[{"n": 1}, light.account, trail, False]],
     }
     error(ear.intent("said", {"event": 1}), 404, "METHOD_NOT_FOUND")
 
 
-def test_a_receiver_hears_an_app_that_was_deleted_and_created_again(cluster, ear):
+def test_a_receiver_hears_an_app_that_was_deleted_and_created_again(light, ear):
     for life in ("second", "third"):
-        with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+        with light.deploy(SHELF, "shelf", replicas=1) as shelf:
             shelf.call("say", kind="said.aloud", data=life)
             eventually(lambda life=life: ear.view("all").get("said", [[0]])[-1][0] == life)
 
 
-def test_a_run_whose_events_would_be_too_large_is_refused(cluster, ear):
-    with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+def test_a_run_whose_events_would_be_too_large_is_refused(light, ear):
+    with light.deploy(SHELF, "shelf", replicas=1) as shelf:
         for key in "abcdefghijklmno":
             shelf.call("repair", key=key, value="x" * 400_000)
         error(shelf.intent("clear"), 413, "TOO_LARGE")
         assert ok(shelf.get("/storage"))["keys"] == 15
 
 
-def test_an_app_of_another_owner_hears_nothing(cluster, ear):
-    account, key = cluster.new_account()
-    spy = cluster.deploy(EAR, f"{account}.ear", key=key, replicas=1)
-    with cluster.deploy(SHELF, "shelf", replicas=1) as shelf:
+def test_an_app_of_another_owner_hears_nothing(light, ear):
+    account, key = light.new_account()
+    spy = light.deploy(EAR, f"{account}.ear", key=key, replicas=1)
+    with light.deploy(SHELF, "shelf", replicas=1) as shelf:
         shelf.call("say", kind="said.aloud", data="private")
         eventually(lambda: ear.view("all").get("said", [[0]])[-1][0] == "private")
         assert ok(spy.viewed("all", key=key))["result"] == {}
-    ok(cluster.request("DELETE", spy.path, key=key))
+    ok(light.request("DELETE", spy.path, key=key))
 
 
 MIRROR = """
@@ -147,20 +147,20 @@ def read(ctx, name):
 """
 
 
-def shoal(cluster, *words):
+def shoal(light, *words):
     command = [sys.executable, "-m", "shoal", *words]
-    environment = {**os.environ, "SHOAL_DATA": str(cluster.data)}
+    environment = {**os.environ, "SHOAL_DATA": str(light.data)}
     return subprocess.run(
         command, env=environment, capture_output=True, text=True, check=True
     ).stdout
 
 
-def test_apps_that_update_each_other_are_warned_written_twice_and_parked(cluster):
+def test_apps_that_update_each_other_are_warned_written_twice_and_parked(light):
     orders = ok(
-        cluster.create(MIRROR.format(other="ledger", method="refresh"), "store.orders", replicas=1)
+        light.create(MIRROR.format(other="ledger", method="refresh"), "store.orders", replicas=1)
     )
     ledger = ok(
-        cluster.create(MIRROR.format(other="store.orders", method="recount"), "ledger", replicas=1)
+        light.create(MIRROR.format(other="store.orders", method="recount"), "ledger", replicas=1)
     )
     circle = [
         "store.orders.refresh",
@@ -172,18 +172,16 @@ def test_apps_that_update_each_other_are_warned_written_twice_and_parked(cluster
     (warning,) = ledger["warnings"]
     assert all(hop in warning for hop in circle)
 
-    with App(cluster, "store.orders") as orders, App(cluster, "ledger") as ledger:
-        assert "~updated -> ledger.recount   (on a condition, IN A CIRCLE)" in shoal(
-            cluster, "graph"
-        )
-        assert shoal(cluster, "graph", "--mermaid").count("stroke:red") == 2
+    with App(light, "store.orders") as orders, App(light, "ledger") as ledger:
+        assert "~updated -> ledger.recount   (on a condition, IN A CIRCLE)" in shoal(light, "graph")
+        assert shoal(light, "graph", "--mermaid").count("stroke:red") == 2
 
         # A condition that ends the circle on its third visit is no refusal.
         orders.call("refresh", event=change("careful", 0, 0))
         orders.call("refresh", event=change("plain", 0, 0))
         eventually(lambda: ok(ledger.get("/parked"))["parked"])
-        assert "+-- store.orders.refresh   (visit 3)" in shoal(cluster, "parked")
-        assert "is hop 3 of this chain" in shoal(cluster, "parked", "ledger")
+        assert "+-- store.orders.refresh   (visit 3)" in shoal(light, "parked")
+        assert "is hop 3 of this chain" in shoal(light, "parked", "ledger")
         message = take_parked(ledger)
         assert (message["code"], message["attempts"]) == ("LOOP", 1)
         assert message["trail"] == ["exposition", *circle, *circle, "store.orders.refresh"]

@@ -46,9 +46,9 @@ reports.route("PUT", "/{id}", touch, readonly=False)
 
 
 @pytest.fixture(scope="module")
-def app(cluster):
-    record = ok(cluster.create(SOURCE, replicas=1))
-    with App(cluster, record["name"]) as deployed:
+def app(light):
+    record = ok(light.create(SOURCE, replicas=1))
+    with App(light, record["name"]) as deployed:
         deployed.warnings = record["warnings"]
         yield deployed
 

@@ -3,18 +3,21 @@
 import json
 from itertools import pairwise
 
+import pytest
+
 from tests.chains.scripts import count_reaches, error, results, run, take_parked
 from tests.harness import eventually, ok
 
 HANDLED = {"on_success": "succeeded", "on_failure": ".failed"}
 
 
-def test_a_task_runs_after_its_run_commits_and_continues_the_chain(cluster, a, b):
+@pytest.mark.also_on_ray
+def test_a_task_runs_after_its_run_commits_and_continues_the_chain(light, a, b):
     error(run(a, "write", ["task", "shop.b.write", [["add", "t"]]], ["crash"]), 422, "APP_ERROR")
     results(a, "write", ["task", "shop.b.write", [["add", "t"]]], ["discard"])
     results(a, "write", ["task", "shop.b.write", [["note", "t", ["context"]]]])
     trail = ["exposition", "default.a.write", "shop.b.write"]
-    context = {"caller": cluster.account, "trail": trail, "readonly": False}
+    context = {"caller": light.account, "trail": trail, "readonly": False}
     assert eventually(lambda: b.view("noted", name="t")) == [context]
     assert b.view("read", name="t") == 0
 
@@ -45,7 +48,7 @@ def test_handlers_get_the_arguments_with_the_result_or_the_error(a, b):
     assert ok(a.get("/parked"))["parked"] == []
 
 
-def test_a_task_that_raises_is_retried_then_parked_and_repeats_no_write(cluster, a, b):
+def test_a_task_that_raises_is_retried_then_parked_and_repeats_no_write(light, a, b):
     script = [["ask", "a.add", {"name": "retried"}], ["value", "a secret"], ["crash"]]
     results(a, "write", ["task", "shop.b.write", script, {"retry": [0, 0.1]}])
     (message,) = eventually(lambda: ok(a.get("/parked"))["parked"])
@@ -53,7 +56,7 @@ def test_a_task_that_raises_is_retried_then_parked_and_repeats_no_write(cluster,
     assert "crashed on purpose" in message["error"]["message"]
     assert a.view("read", name="retried") == 1
 
-    shown = ok(cluster.get("/ops/parked", key=cluster.ops_key))["parked"]
+    shown = ok(light.get("/ops/parked", key=light.ops_key))["parked"]
     assert [each for each in shown if each["app"] == "a"] == [
         {
             "id": message["id"],
@@ -66,8 +69,8 @@ def test_a_task_that_raises_is_retried_then_parked_and_repeats_no_write(cluster,
     ]
     assert "secret" not in json.dumps(shown)
     path = f"/ops/parked/{message['id']}"
-    ok(cluster.request("DELETE", path, key=cluster.ops_key))
-    error(cluster.post(f"{path}/replay", key=cluster.ops_key), 404, "NOT_FOUND")
+    ok(light.request("DELETE", path, key=light.ops_key))
+    error(light.post(f"{path}/replay", key=light.ops_key), 404, "NOT_FOUND")
 
 
 def test_a_refusal_is_parked_at_once(a, b):
@@ -75,12 +78,12 @@ def test_a_refusal_is_parked_at_once(a, b):
     assert take_parked(a)["attempts"] == 1
 
 
-def test_a_parked_message_can_be_replayed_once_its_callee_exists(cluster, a):
+def test_a_parked_message_can_be_replayed_once_its_callee_exists(light, a):
     results(a, "write", ["task", "late.write", [["add", "late"]], {"retry": []}])
     (message,) = eventually(lambda: ok(a.get("/parked"))["parked"])
     assert message["code"] == "APP_NOT_FOUND"
-    with cluster.deploy("agent.py", "late", replicas=1) as late:
-        ok(cluster.post(f"/ops/parked/{message['id']}/replay", key=cluster.ops_key))
+    with light.deploy("agent.py", "late", replicas=1) as late:
+        ok(light.post(f"/ops/parked/{message['id']}/replay", key=light.ops_key))
         count_reaches(late, "late", 1)
 
 
@@ -128,8 +131,8 @@ def seen(ctx, name):
 """
 
 
-def test_a_scheduled_method_runs_afresh_each_time_and_not_over_http(cluster):
-    with cluster.deploy(CLOCK, "clock", replicas=1) as clock:
+def test_a_scheduled_method_runs_afresh_each_time_and_not_over_http(light):
+    with light.deploy(CLOCK, "clock", replicas=1) as clock:
         pulses = eventually(lambda: (runs := clock.view("seen", name="pulse"))[5:] and runs)
         assert all(run[1:] == [None, ["cadence", "default.clock.pulse"]] for run in pulses)
         assert pulses[5][0] - pulses[0][0] > 0.6
@@ -144,6 +147,7 @@ def test_every_attempt_at_a_task_has_the_same_time(a, b):
     assert take_parked(a)["code"] == "APP_ERROR"  # with another time, it would be CONFLICT
 
 
+@pytest.mark.also_on_ray
 def test_many_large_results_reach_their_handlers_under_one_leader(a, b):
     term = a.settled()["term"]
     task = ["task", "shop.b.write", [["text", 200_000]], {"on_success": "measured"}]

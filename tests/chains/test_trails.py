@@ -37,8 +37,8 @@ def chain_of(hops):
     return f"from shoal.sdk import App\napp = App()\n{methods}{last}"
 
 
-def test_thirty_two_hops_pass_and_thirty_three_do_not(cluster):
-    with cluster.deploy(chain_of(31), replicas=1) as app:
+def test_thirty_two_hops_pass_and_thirty_three_do_not(light):
+    with light.deploy(chain_of(31), replicas=1) as app:
         assert app.view("m1") == 32
         refusal = error(app.viewed("m0"), 500, "LOOP")
         assert (refusal["message"], len(refusal["trail"])) == ("Call chain is 33 hops deep", 33)

@@ -10,7 +10,7 @@ import pytest
 
 import shoal
 from tests.chains.scripts import count_reaches, error, results, through
-from tests.harness import APPS, Cluster, eventually, kill, ok, paused
+from tests.harness import APPS, LightCluster, eventually, ok
 
 HEARER = """
 @app.transition(on="one.ping")
@@ -40,13 +40,14 @@ def seen(ctx):
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def pair(tmp_path_factory):
+    """A cluster with the apps `one` and `two`."""
     settings = {
         "SHOAL_TRAIL_REPEATS": "0",
         "SHOAL_MAX_REQUEST_RUNS": "100",
         "SHOAL_MAX_OUTBOX": "2000",
     }
-    with Cluster(tmp_path_factory.mktemp("chains") / "data", env=settings) as running:
+    with LightCluster(tmp_path_factory.mktemp("chains") / "data", env=settings) as running:
         source = (APPS / "agent.py").read_text() + HEARER
         running.one = running.deploy(source.replace('on="one.ping"', "public=False"), "one")
         running.two = running.deploy(source, "two")
@@ -60,7 +61,8 @@ def leaders_dying(*apps):
 
     def keep_killing():
         for app in itertools.cycle(apps):
-            killed.append(kill(app.replica("leader")["pid"]))
+            killed.append(app.replica("leader")["node"])
+            app.cluster.box.kill_replica(app.status()["id"], killed[-1])
             if done.wait(1.5):
                 return
 
@@ -73,11 +75,11 @@ def leaders_dying(*apps):
             killing.result()
 
 
-def call_through_deaths(own, method, **args):
+def call_through_deaths(pair, method, **args):
     """Make 1,000 calls, spread over at least five deaths."""
     with (
-        shoal.connect(own.url, own.key, retry_seconds=120) as client,
-        leaders_dying(own.one, own.two) as killed,
+        shoal.connect(pair.url, pair.key, retry_seconds=120) as client,
+        leaders_dying(pair.one, pair.two) as killed,
         ThreadPoolExecutor(48) as pool,
     ):
 
@@ -90,88 +92,89 @@ def call_through_deaths(own, method, **args):
         return list(pool.map(call, range(1000)))
 
 
-def test_a_thousand_events_take_effect_a_thousand_times_and_in_order(own):
-    call_through_deaths(own, "ping")
-    own.two.settled()
-    count_reaches(own.two, "heard", 1000)
-    assert own.two.view("read", name="disorder") == 0
+def test_a_thousand_events_take_effect_a_thousand_times_and_in_order(pair):
+    call_through_deaths(pair, "ping")
+    pair.two.settled()
+    count_reaches(pair.two, "heard", 1000)
+    assert pair.two.view("read", name="disorder") == 0
 
 
-def test_a_thousand_awaited_writes_take_effect_a_thousand_times(own):
-    counts = call_through_deaths(own, "increment", name="n", callee="two.add")
+def test_a_thousand_awaited_writes_take_effect_a_thousand_times(pair):
+    counts = call_through_deaths(pair, "increment", name="n", callee="two.add")
     assert sorted(counts) == list(range(1, 1001))
-    own.two.settled()
-    assert own.two.view("read", name="n") == 1000
+    pair.two.settled()
+    assert pair.two.view("read", name="n") == 1000
 
 
-def test_a_run_that_is_retried_under_a_new_leader_gets_the_same_answers(own, server):
+def test_a_run_that_is_retried_under_a_new_leader_gets_the_same_answers(pair, server):
     def charge(card):
         return ["call", "two.write", [["need", f"credit on {card}"], ["add", f"charged {card}"]]]
 
-    own.two.call("add", name="credit on b")
+    pair.two.call("add", name="credit on b")
     script = [["either", charge("a"), charge("b")], ["fetch", f"{server.url}/held"]]
-    ok(own.request("PUT", "/ops/apps/one/fetch", json={"hosts": [server.host]}, key=own.ops_key))
-    leader = next(r for r in own.one.settled()["replicas"] if r["role"] == "leader")
-    with shoal.connect(own.url, own.key) as client, ThreadPoolExecutor() as pool:
+    ok(pair.request("PUT", "/ops/apps/one/fetch", json={"hosts": [server.host]}, key=pair.ops_key))
+    status = pair.one.settled()
+    with shoal.connect(pair.url, pair.key) as client, ThreadPoolExecutor() as pool:
         running = pool.submit(client.app("one").call, "write", script=script)
         eventually(lambda: server.seen)
-        own.two.call("add", name="credit on a")
-        with paused(leader["pid"]):
+        pair.two.call("add", name="credit on a")
+        with pair.box.paused(status["id"], status["leader"]):
             server.released.set()
             running.result()
-    assert [own.two.view("read", name=f"charged {card}") for card in "ab"] == [0, 1]
+    assert [pair.two.view("read", name=f"charged {card}") for card in "ab"] == [0, 1]
 
 
-def test_a_message_waits_while_its_callee_is_unreachable(own):
-    own.one.settled()
-    with paused(*(replica["pid"] for replica in own.two.settled()["replicas"])):
-        results(own.one, "write", ["task", "two.write", [["add", "waited"]], {"retry": []}])
-        call = own.one.intent("increment", {"name": "unknown", "callee": "two.add"})
+def test_a_message_waits_while_its_callee_is_unreachable(pair):
+    pair.one.settled()
+    with pair.box.paused(pair.two.settled()["id"], *pair.box.nodes):
+        results(pair.one, "write", ["task", "two.write", [["add", "waited"]], {"retry": []}])
+        call = pair.one.intent("increment", {"name": "unknown", "callee": "two.add"})
         error(call, 503, "TIMEOUT")
-    own.two.settled()
-    count_reaches(own.two, "waited", 1)
+    pair.two.settled()
+    count_reaches(pair.two, "waited", 1)
 
 
-def test_with_repeats_allowed_only_depth_is_refused(own):
-    own.one.settled()
+def test_with_repeats_allowed_only_depth_is_refused(pair):
+    pair.one.settled()
     handshake = through(["two.write", "one.write", "two.write", "one.write"], ["value", 1])
-    assert results(own.one, "write", handshake) == [[[[[1]]]]]
-    assert own.one.view("descend", depth=30) == 32
-    refusal = error(own.one.viewed("descend", {"depth": 31}), 500, "LOOP")
+    assert results(pair.one, "write", handshake) == [[[[[1]]]]]
+    assert pair.one.view("descend", depth=30) == 32
+    refusal = error(pair.one.viewed("descend", {"depth": 31}), 500, "LOOP")
     assert refusal["message"] == "Call chain is 33 hops deep"
 
 
-def test_a_request_has_a_bounded_number_of_runs_in_flight(own):
-    assert own.one.view("walk", depth=99) == 99
-    refusal = error(own.one.viewed("walk", {"depth": 100}), 422, "APP_ERROR")
+def test_a_request_has_a_bounded_number_of_runs_in_flight(pair):
+    assert pair.one.view("walk", depth=99) == 99
+    refusal = error(pair.one.viewed("walk", {"depth": 100}), 422, "APP_ERROR")
     assert "too many runs" in refusal["message"]
 
 
-def test_timers_survive_a_stop_and_a_schedule_that_missed_several_times_runs_once(own):
-    clock = own.deploy(CLOCK, "clock")
+def test_timers_survive_a_stop_and_a_schedule_that_missed_several_times_runs_once(pair):
+    clock = pair.deploy(CLOCK, "clock")
     eventually(lambda: clock.view("seen"))
     with leaders_dying(clock) as killed:
         eventually(lambda: len(killed) >= 2)
-    results(own.one, "write", ["delay", "two.write", [["add", "delayed"]], {"interval": 5}])
-    own.stop()
+    results(pair.one, "write", ["delay", "two.write", [["add", "delayed"]], {"interval": 5}])
+    pair.stop()
     stopped = time.time()
-    own.start()
+    eventually(lambda: time.time() > stopped + 5)  # so that several times are missed
+    pair.start()
     clock.settled()
-    own.two.settled()
-    count_reaches(own.two, "delayed", 1)
+    pair.two.settled()
+    count_reaches(pair.two, "delayed", 1)
     times = eventually(lambda: (seen := clock.view("seen"))[-4:][0] > stopped and seen)
     # Beside a run that was in the outbox, and the one for all that were missed, one runs a second.
     after = [moment for moment in times if moment > stopped]
     assert after[0] - stopped > 3
     assert len(after) <= 3 + after[-1] - after[0]
-    ok(own.request("DELETE", clock.path))
+    ok(pair.request("DELETE", clock.path))
 
 
-def test_a_full_outbox_refuses_the_calls_that_would_add_to_it(own):
-    own.one.settled()
+def test_a_full_outbox_refuses_the_calls_that_would_add_to_it(pair):
+    pair.one.settled()
     delays = [["delay", "two.write", [], {"interval": 3600}]] * 500
-    ids = [id for _ in range(4) for id in results(own.one, "write", *delays)]
-    error(own.one.intent("write", {"script": [["add", "full"], delays[0]]}), 429, "OVERLOADED")
-    assert own.one.call("add", name="full") == 1
-    results(own.one, "write", ["cancel", ids[0]])
-    results(own.one, "write", delays[0])
+    ids = [id for _ in range(4) for id in results(pair.one, "write", *delays)]
+    error(pair.one.intent("write", {"script": [["add", "full"], delays[0]]}), 429, "OVERLOADED")
+    assert pair.one.call("add", name="full") == 1
+    results(pair.one, "write", ["cancel", ids[0]])
+    results(pair.one, "write", delays[0])

@@ -17,9 +17,9 @@ SHOWN = r"[bold]x[/] \u001b[2J\u009b\u202e :smile:"
 
 
 class Shell:
-    def __init__(self, cluster):
+    def __init__(self, light):
         self.env = {name: text for name, text in os.environ.items() if "SHOAL_" not in name}
-        self.env |= {"SHOAL_DATA": str(cluster.data), "PYTHONUTF8": "1"}
+        self.env |= {"SHOAL_DATA": str(light.data), "PYTHONUTF8": "1"}
 
     def start(self, *words, **env):
         command = [sys.executable, "-m", "shoal", *map(str, words)]
@@ -46,8 +46,8 @@ class Shell:
 
 
 @pytest.fixture(scope="module")
-def shell(cluster):
-    shell = Shell(cluster)
+def shell(light):
+    shell = Shell(light)
     assert shell.out("deploy", TALLY, "first:=5", "--name", "cli").startswith("Deployed cli on ")
     yield shell
     assert shell.out("delete", "cli") == "Deleted cli.\n"
@@ -55,11 +55,12 @@ def shell(cluster):
 
 
 @pytest.fixture(scope="module")
-def app(cluster, shell):
-    with shoal.connect(cluster.url, cluster.key) as client:
+def app(light, shell):
+    with shoal.connect(light.url, light.key) as client:
         yield client.app("cli")
 
 
+@pytest.mark.also_on_ray
 def test_a_call_and_a_view_print_their_result(shell):
     assert shell.out("call", "cli", "add", '{"name": "first"}', "--idempotency-key", "k") == "6\n"
     answer = shell.json("call", "cli", "add", "name=first", "--idempotency-key", "k")
@@ -110,15 +111,16 @@ def test_users_text_stays_text(shell, app):
     assert SHOWN in shell.error("call", "cli", "refuse", f"message={HOSTILE}")
 
 
-def test_apps_and_status_list_the_app(shell, cluster):
-    keys = {"SHOAL_URL": cluster.url, "SHOAL_DATA": "nowhere"}
-    listed = shell.out("apps", **keys, SHOAL_KEY=cluster.key).splitlines()
-    assert ["cli", cluster.account, "members"] in [row.split()[:3] for row in listed]
+@pytest.mark.also_on_ray
+def test_apps_and_status_list_the_app(shell, light):
+    keys = {"SHOAL_URL": light.url, "SHOAL_DATA": "nowhere"}
+    listed = shell.out("apps", **keys, SHOAL_KEY=light.key).splitlines()
+    assert ["cli", light.account, "members"] in [row.split()[:3] for row in listed]
     rows = [
-        r.split() for r in shell.out("status", **keys, SHOAL_OPS_KEY=cluster.ops_key).splitlines()
+        r.split() for r in shell.out("status", **keys, SHOAL_OPS_KEY=light.ops_key).splitlines()
     ]
     assert [row[1] for row in rows if row[:1] == ["cli"]] == ["node0", "node1", "node2"]
-    assert [node["url"] for node in shell.json("status")["nodes"]] == cluster.urls
+    assert [node["url"] for node in shell.json("status")["nodes"]] == light.urls
 
 
 def test_ctrl_c_and_a_closed_pipe_end_a_stream_quietly(shell, app):

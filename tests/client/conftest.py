@@ -19,8 +19,8 @@ def no_cluster_named(monkeypatch):
 
 
 @pytest.fixture(scope="package")
-def client(cluster):
-    with shoal.connect(cluster.url, cluster.key, ops_key=cluster.ops_key) as client:
+def client(light):
+    with shoal.connect(light.url, light.key, ops_key=light.ops_key) as client:
         yield client
 
 
@@ -38,8 +38,8 @@ def name():
 
 
 @pytest.fixture
-def proxies(cluster):
-    started = [Proxy(url) for url in cluster.urls[:2]]
+def proxies(light):
+    started = [Proxy(url) for url in light.urls[:2]]
     yield started
     for proxy in started:
         proxy.stop()
@@ -51,13 +51,13 @@ def proxy(proxies):
 
 
 @pytest.fixture
-def through(cluster, tally, tmp_path):
+def through(light, tally, tmp_path):
     """Gives the tally app, to a new client whose only nodes are some proxies."""
     clients = []
 
     def connect(*proxies, **options):
         urls = [proxy.url for proxy in proxies]
-        credentials = {"url": urls[0], "nodes": urls, "key": cluster.key}
+        credentials = {"url": urls[0], "nodes": urls, "key": light.key}
         (tmp_path / "credentials.json").write_text(json.dumps(credentials))
         clients.append(shoal.connect(data=tmp_path, **options))
         return clients[-1].app(tally.name)

@@ -39,9 +39,9 @@ def test_a_name_that_would_change_the_route_is_refused(client):
         client.app("tally/members/ann")
 
 
-def test_a_member_reaches_an_app_until_it_is_removed(cluster, client, tally, name):
+def test_a_member_reaches_an_app_until_it_is_removed(light, client, tally, name):
     made = client.create_account(name)
-    with shoal.connect(cluster.url, made["key"]) as member:
+    with shoal.connect(light.url, made["key"]) as member:
         assert (member.account(), member.apps()) == (name, [])
         tally.add_member(name)
         assert [app["name"] for app in member.apps()] == ["tally"]
@@ -63,9 +63,9 @@ def test_an_index_that_the_caller_asked_for_is_not_given_up(tally):
         tally.options(consistency="stale", min_index=10**9).view("count", name="first")
 
 
-def test_stale_views_recover_when_someone_else_replaces_the_app(cluster, client, proxy, name):
+def test_stale_views_recover_when_someone_else_replaces_the_app(light, client, proxy, name):
     client.deploy(TALLY, name, replicas=1)
-    with shoal.connect(proxy.url, cluster.key) as reader:
+    with shoal.connect(proxy.url, light.key) as reader:
         stale = reader.app(name).options(consistency="stale")
         for _ in range(20):
             stale.call("add", name="first")

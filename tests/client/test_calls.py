@@ -17,11 +17,11 @@ from tests.client.tally import Parcel, Size
 from tests.harness import eventually
 
 
-def at_once(url, cluster, calls):
+def at_once(url, light, calls):
     """The result or the exception of each `add`, when one async client makes them together."""
 
     async def run():
-        async with shoal.AsyncClient(url, cluster.key) as client:
+        async with shoal.AsyncClient(url, light.key) as client:
             app = client.app("tally")
             made = [app.call("add", **args) for args in calls]
             return await asyncio.gather(*made, return_exceptions=True)
@@ -77,33 +77,34 @@ def test_a_value_without_a_json_form_is_refused_with_its_path(tally, name, value
     assert tally.view("count", name=name) == 0
 
 
-def test_concurrent_calls_go_in_unordered_batches_within_the_limit(cluster, tally, proxy, name):
-    assert sorted(at_once(proxy.url, cluster, [{"name": name}] * 2500)) == list(range(1, 2501))
+@pytest.mark.also_on_ray
+def test_concurrent_calls_go_in_unordered_batches_within_the_limit(light, tally, proxy, name):
+    assert sorted(at_once(proxy.url, light, [{"name": name}] * 2500)) == list(range(1, 2501))
     batches = sorted(proxy.bodies("batch"), key=lambda batch: batch["ticket"]["number"])
     assert [len(batch["calls"]) for batch in batches] == [1000, 1000, 500]
     assert [batch["ticket"]["number"] for batch in batches] == [0, 1000, 2000]
     assert not any(batch["ordered"] for batch in batches)
 
 
-def test_large_calls_are_split_by_size(cluster, tally, proxy, name):
-    results = at_once(proxy.url, cluster, [{"name": name, "padding": "x" * 500_000}] * 20)
+def test_large_calls_are_split_by_size(light, tally, proxy, name):
+    results = at_once(proxy.url, light, [{"name": name, "padding": "x" * 500_000}] * 20)
     assert sorted(results) == list(range(1, 21))
     assert sorted(len(batch["calls"]) for batch in proxy.bodies("batch")) == [4, 16]
 
 
-def test_a_bad_call_does_not_fail_its_neighbours(cluster, tally, name):
+def test_a_bad_call_does_not_fail_its_neighbours(light, tally, name):
     deep = functools.reduce(lambda inner, _: [inner], range(100), [])
     bad = [{"padding": float("nan")}, {"padding": "x" * 9_000_000}, {"padding": deep}, {"odd": 1}]
     calls = [{"name": name, **args} for each in bad for args in (each, {})]
-    results = at_once(cluster.url, cluster, calls)
+    results = at_once(light.url, light, calls)
     codes = [error.code for error in results[::2]]
     assert codes == ["INVALID_ARGS", "TOO_LARGE", "TOO_LARGE", "INVALID_ARGS"]
     assert sorted(results[1::2]) == [1, 2, 3, 4]
 
 
-def test_a_batch_whose_answer_is_lost_is_resent_whole(cluster, tally, proxy, name):
+def test_a_batch_whose_answer_is_lost_is_resent_whole(light, tally, proxy, name):
     proxy.faults["batch"] = iter([drop_answer])
-    assert sorted(at_once(proxy.url, cluster, [{"name": name}] * 10)) == list(range(1, 11))
+    assert sorted(at_once(proxy.url, light, [{"name": name}] * 10)) == list(range(1, 11))
     first, second = proxy.bodies("batch")
     assert second == {**first, "resent": True}
     assert tally.view("count", name=name) == 10
@@ -132,11 +133,11 @@ def test_a_slow_call_holds_up_the_floor_but_no_later_call(through, proxy, name):
     assert [(ticket["number"], ticket["floor"]) for ticket in tickets] == [(0, 0), (1, 0), (2, 2)]
 
 
-def test_a_call_cancelled_while_it_waits_is_never_sent(cluster, tally, proxy, name):
+def test_a_call_cancelled_while_it_waits_is_never_sent(light, tally, proxy, name):
     proxy.faults["intents"] = repeat(hold)
 
     async def run():
-        async with shoal.AsyncClient(proxy.url, cluster.key) as client:
+        async with shoal.AsyncClient(proxy.url, light.key) as client:
             add = functools.partial(client.app("tally").call, "add", name=name)
             sent = []
             for count in range(1, WINDOW + 1):
@@ -161,8 +162,8 @@ def test_the_blocking_client_works_inside_an_event_loop(tally, name):
     assert asyncio.run(cell()) == 1
 
 
-def test_an_async_client_outlives_its_event_loop(cluster, tally, name):
-    app = shoal.AsyncClient(cluster.url, cluster.key).app("tally")
+def test_an_async_client_outlives_its_event_loop(light, tally, name):
+    app = shoal.AsyncClient(light.url, light.key).app("tally")
     assert [asyncio.run(app.call("add", name=name)) for _ in range(2)] == [1, 2]
 
 

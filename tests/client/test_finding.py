@@ -59,11 +59,11 @@ def test_a_bad_url_is_refused(url):
         shoal.connect(url, "key")
 
 
-def test_proxy_variables_are_ignored_for_loopback(cluster, proxy, monkeypatch):
+def test_proxy_variables_are_ignored_for_loopback(light, proxy, monkeypatch):
     monkeypatch.setenv("http_proxy", proxy.url)
     monkeypatch.setenv("no_proxy", "")
-    with shoal.connect(cluster.url, cluster.key) as client:
-        assert client.account() == cluster.account
+    with shoal.connect(light.url, light.key) as client:
+        assert client.account() == light.account
     assert not proxy.requests
 
 

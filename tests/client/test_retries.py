@@ -78,27 +78,27 @@ def test_with_nothing_listening_a_call_does_not_wait(through, proxies, name):
         through(*proxies, retry_seconds=3600).call("add", name=name)
 
 
-def test_the_other_nodes_are_learnt_from_a_listed_url(cluster, tally, proxies, name):
+def test_the_other_nodes_are_learnt_from_a_listed_url(light, tally, proxies, name):
     first, second = proxies
     first.faults["nodes"] = iter([answer(200, {"nodes": [second.url, first.url]})])
-    with shoal.connect(first.url, cluster.key) as client:
+    with shoal.connect(first.url, light.key) as client:
         client.app("tally").call("add", name=name)
         first.stop()
         assert client.app("tally").call("add", name=name) == 2
 
 
-def test_a_url_that_is_not_listed_stays_the_only_one(cluster, tally, proxy, name):
-    with shoal.connect(proxy.url, cluster.key) as client:
+def test_a_url_that_is_not_listed_stays_the_only_one(light, tally, proxy, name):
+    with shoal.connect(proxy.url, light.key) as client:
         client.app("tally").call("add", name=name)
         proxy.stop()
         with pytest.raises(ShoalError, match=r"^UNAVAILABLE"):
             client.app("tally").call("add", name=name)
 
 
-def test_an_account_is_not_asked_for_twice(cluster, proxy, name):
+def test_an_account_is_not_asked_for_twice(light, proxy, name):
     proxy.faults["accounts"] = iter([drop_answer])
     with (
-        shoal.connect(proxy.url, ops_key=cluster.ops_key) as client,
+        shoal.connect(proxy.url, ops_key=light.ops_key) as client,
         pytest.raises(ShoalError, match=r"^TIMEOUT"),
     ):
         client.create_account(name)

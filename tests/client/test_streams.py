@@ -23,11 +23,11 @@ def test_a_stream_is_subscribed_when_it_is_returned(tally, name):
         assert next(events) == said["events"][0]
 
 
-def test_an_async_call_waits_for_a_stream_that_was_asked_for_first(cluster, tally, proxy, name):
+def test_an_async_call_waits_for_a_stream_that_was_asked_for_first(light, tally, proxy, name):
     proxy.faults["events"] = iter([hold])
 
     async def run():
-        async with shoal.AsyncClient(proxy.url, cluster.key) as client:
+        async with shoal.AsyncClient(proxy.url, light.key) as client:
             app = client.app("tally")
             events = app.events()
             call = asyncio.create_task(app.call("say", kind=name, texts=["hi"]))
@@ -41,9 +41,9 @@ def test_an_async_call_waits_for_a_stream_that_was_asked_for_first(cluster, tall
     assert asyncio.run(run())["data"] == "hi"
 
 
-def test_a_cancelled_wait_loses_no_event(cluster, tally, name):
+def test_a_cancelled_wait_loses_no_event(light, tally, name):
     async def run():
-        async with shoal.AsyncClient(cluster.url, cluster.key) as client:
+        async with shoal.AsyncClient(light.url, light.key) as client:
             app = client.app("tally")
             async with app.events(kind=name) as events:
                 with pytest.raises(TimeoutError):
@@ -120,8 +120,8 @@ def test_a_stream_of_a_missing_app_fails_at_once(client):
 
 
 @pytest.mark.parametrize("closed", ["stream", "client"])
-def test_closing_from_another_thread_ends_the_iteration(cluster, tally, name, closed):
-    with shoal.connect(cluster.url, cluster.key) as client, ThreadPoolExecutor(1) as threads:
+def test_closing_from_another_thread_ends_the_iteration(light, tally, name, closed):
+    with shoal.connect(light.url, light.key) as client, ThreadPoolExecutor(1) as threads:
         events, got = client.app("tally").events(kind=name), []
         reading = threads.submit(got.extend, events)
         tally.call("say", kind=name, texts=["hi"])
@@ -130,15 +130,16 @@ def test_closing_from_another_thread_ends_the_iteration(cluster, tally, name, cl
         assert reading.result() is None
 
 
-def test_presence_gives_the_whole_list(cluster, tally):
-    account, key = cluster.new_account()
+@pytest.mark.also_on_ray
+def test_presence_gives_the_whole_list(light, tally):
+    account, key = light.new_account()
     tally.add_member(account)
-    with shoal.connect(cluster.urls[1], key) as other, tally.presence() as lists:
+    with shoal.connect(light.urls[1], key) as other, tally.presence() as lists:
         assert next(lists) == []
         assert tally.announce({"at": 1}) == Settings().presence_seconds
-        assert next(lists) == [{"account": cluster.account, "state": {"at": 1}}]
+        assert next(lists) == [{"account": light.account, "state": {"at": 1}}]
         other.app("tally").announce()
-        both = {cluster.account: {"at": 1}, account: None}
+        both = {light.account: {"at": 1}, account: None}
         assert {each["account"]: each["state"] for each in next(lists)} == both
         assert {each["account"]: each["state"] for each in tally.present()} == both
 

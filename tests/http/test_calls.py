@@ -28,6 +28,7 @@ def check_receipt(app, receipt, request, result):
     )
 
 
+@pytest.mark.also_on_ray
 def test_a_call_answers_with_its_index_result_events_and_receipt(app):
     answer = ok(app.intent("add", {"name": "first", "by": 5}))
     event = {"index": answer["index"], "seq": 0, "kind": "added", "data": {"value": 5, "tag": ""}}
@@ -46,6 +47,7 @@ def test_a_receipt_hashes_the_canonical_form_and_the_value_stays_as_it_was(app):
     check_receipt(app, view["receipt"], {"method": "read", "args": {}}, view["result"])
 
 
+@pytest.mark.also_on_ray
 def test_every_node_sees_a_write_in_strong_views_and_with_min_index(app):
     for round in range(1, 11):
         index = ok(app.intent("add", {"name": "seen"}, node=round % 3))["index"]
@@ -84,16 +86,17 @@ def test_a_node_without_a_replica_forwards(lone):
     assert ok(lone.get("/storage", node=lone.away)) == {"keys": 1, "bytes": 2, "blobs": 0}
 
 
-def test_an_idempotency_key_repeats_the_answer_on_any_node_and_belongs_to_its_caller(cluster, app):
+def test_an_idempotency_key_repeats_the_answer_on_any_node_and_belongs_to_its_caller(light, app):
     answers = [ok(app.intent("add", {"name": "k"}, node=n, idempotencyKey="k")) for n in range(3)]
     assert answers[0] == answers[1] == answers[2]
     other = app.intent("add", {"name": "other"}, idempotencyKey="k")
     assert error_of(other) == (409, "IDEMPOTENCY_MISMATCH")
-    account, key = cluster.new_account()
-    ok(cluster.request("PUT", f"{app.path}/members/{account}"))
+    account, key = light.new_account()
+    ok(light.request("PUT", f"{app.path}/members/{account}"))
     assert ok(app.intent("add", {"name": "k"}, key=key, idempotencyKey="k"))["result"] == 2
 
 
+@pytest.mark.also_on_ray
 def test_a_batch_runs_in_order_and_each_call_on_its_own(app):
     read, add = ({"method": method, "args": {"name": "batch"}} for method in ("read", "add"))
     keyed = {**add, "idempotencyKey": "in a batch"}
@@ -116,14 +119,15 @@ def test_a_batch_takes_from_none_to_a_thousand_calls(app):
     assert [answer["result"] for answer in answers] == list(range(1, 1001))
 
 
-def test_callers_get_their_own_answers_while_others_hang_up(cluster, app):
+@pytest.mark.also_on_ray
+def test_callers_get_their_own_answers_while_others_hang_up(light, app):
     def echo(number):
         args = {"key": f"echo{number}", "value": number}
         if number % 3:
             return app.call("put", **args) == number
         body = json.dumps({"method": "put", "args": args})
-        head = f"Authorization: Bearer {cluster.key}\r\nContent-Length: {len(body)}\r\nHost: x"
-        with socket.create_connection(("127.0.0.1", cluster.port)) as connection:
+        head = f"Authorization: Bearer {light.key}\r\nContent-Length: {len(body)}\r\nHost: x"
+        with socket.create_connection(("127.0.0.1", light.port)) as connection:
             connection.sendall(f"POST {app.path}/intents HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
         return True
 
@@ -167,6 +171,7 @@ def test_a_bad_call_gets_an_error_that_names_the_cause(app, body, status, code, 
     assert words in response.json()["error"]["message"]
 
 
+@pytest.mark.also_on_ray
 def test_sizes_just_below_the_limits_pass(app):
     assert app.call("put", key="deep", value=json.loads(nested(63))) == json.loads(nested(63))
     assert len(app.call("put", key="large", value="x" * 500_000)) == 500_000
@@ -178,6 +183,7 @@ def test_sizes_just_below_the_limits_pass(app):
     ("how", "code"),
     [("spin", "TRAP"), ("hog", "TRAP"), ("sleep", "APP_ERROR"), ("recurse", "APP_ERROR")],
 )
+@pytest.mark.ray
 def test_a_runaway_method_fails_and_the_same_leader_serves_the_next_call(app, how, code):
     before, value = app.settled(), app.view("read")
     assert error_of(app.intent("misbehave", {"how": how})) == (422, code)
@@ -195,13 +201,14 @@ def test_the_owner_reads_what_an_app_prints(app):
     ]
 
 
-def test_a_batchs_answers_are_bounded_and_the_client_sends_the_rest_again(cluster, app):
+@pytest.mark.also_on_ray
+def test_a_batchs_answers_are_bounded_and_the_client_sends_the_rest_again(light, app):
     call = {"method": "text", "args": {"size": 7_000_000}}
     answers = ok(app.post("/batch", {"calls": [call] * 6}))["answers"]
     assert [answer["error"]["code"] for answer in answers if "error" in answer] == ["TOO_LARGE"] * 2
 
     async def together():
-        async with shoal.AsyncClient(cluster.url, cluster.key) as client:
+        async with shoal.AsyncClient(light.url, light.key) as client:
             calls = (client.app(app.name).call("text", size=7_000_000) for _ in range(6))
             return [len(text) for text in await asyncio.gather(*calls)]
 

@@ -11,6 +11,7 @@ def data(blocks, count):
     return [event["data"] for event in take(blocks, count)]
 
 
+@pytest.mark.also_on_ray
 def test_a_stream_replays_from_an_index_and_goes_on_live(app):
     emit(app, "too early")
     index = emit(app, "a", "b")
@@ -63,15 +64,15 @@ def test_kind_filters_a_stream(app):
         assert data(blocks, 2) == [1, 4]
 
 
-def test_an_addressed_event_reaches_only_its_audience(cluster, lone):
-    account, key = cluster.new_account()
-    ok(cluster.request("PUT", f"{lone.path}/members/{account}"))
+def test_an_addressed_event_reaches_only_its_audience(light, lone):
+    account, key = light.new_account()
+    ok(light.request("PUT", f"{lone.path}/members/{account}"))
     with lone.stream(node=lone.away, key=key) as theirs, lone.stream(node=lone.away) as ours:
         answers = [
             ok(lone.intent("emit", {"kind": "k", "each": [text], "audience": audience}))
             for text, audience in [
                 ("theirs", [account]),
-                ("ours", [cluster.account]),
+                ("ours", [light.account]),
                 ("nobody's", []),
                 ("everybody's", None),
             ]

@@ -1,9 +1,9 @@
 from tests.harness import error_of, eventually, ok, take
 
 
-def test_an_account_is_present_on_every_node_until_its_time_is_up(cluster, lone):
-    account, key = cluster.new_account()
-    ok(cluster.request("PUT", f"{lone.path}/members/{account}"))
+def test_an_account_is_present_on_every_node_until_its_time_is_up(light, lone):
+    account, key = light.new_account()
+    ok(light.request("PUT", f"{lone.path}/members/{account}"))
     ok(lone.post("/presence", {"state": {"page": 1}}, node=lone.away, key=key))
     first = {"account": account, "state": {"page": 1}}
     with lone.stream("/presence/stream", node=lone.away) as blocks:

@@ -8,8 +8,8 @@ from tests.harness import error_of, eventually, ok
 
 
 @pytest.fixture(scope="module")
-def app(cluster):
-    with cluster.deploy("library.py") as deployed:
+def app(light):
+    with light.deploy("library.py") as deployed:
         yield deployed
 
 
@@ -71,8 +71,9 @@ def test_a_call_that_searches_is_refused_and_commits_nothing(app):
     assert app.call("search", text="obsolete") == ["kept"]  # a declared view, through /intents
 
 
-def test_the_status_shows_each_replicas_index_position_and_rebuilds(cluster):
-    with cluster.deploy("library.py") as app:
+@pytest.mark.also_on_ray
+def test_the_status_shows_each_replicas_index_position_and_rebuilds(light):
+    with light.deploy("library.py") as app:
         app.call("stock", first=0, count=3)
         assert not any(replica.get("search") for replica in app.settled()["replicas"])
         answer = ok(app.viewed("search", {"text": "volume"}, consistency="stale"))

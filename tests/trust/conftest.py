@@ -7,13 +7,13 @@ from tests.client.conftest import TALLY, name, no_cluster_named, proxies, proxy 
 
 
 @pytest.fixture(scope="package")
-def root(cluster):
-    return json.loads((cluster.data / "credentials.json").read_text())["rootKey"]
+def root(light):
+    return json.loads((light.data / "credentials.json").read_text())["rootKey"]
 
 
 @pytest.fixture(scope="package")
-def tally(cluster):
-    with shoal.connect(data=cluster.data) as client:
+def tally(light):
+    with shoal.connect(data=light.data) as client:
         app = client.app(client.deploy(TALLY, name="trusted")["name"])
         yield app
         app.delete()

@@ -24,11 +24,12 @@ def edited(change):
 
 
 @pytest.fixture
-def client(cluster, root, proxy, tally):
-    with shoal.connect(proxy.url, cluster.key, root=root) as client:
+def client(light, root, proxy, tally):
+    with shoal.connect(proxy.url, light.key, root=root) as client:
         yield client
 
 
+@pytest.mark.also_on_ray
 def test_every_replica_attests_the_bundle_that_was_deployed(client, tally, name):
     replicas = shoal.verify_app_cluster(client, tally)
     assert [replica.node for replica in replicas] == ["node0", "node1", "node2"]
@@ -64,10 +65,10 @@ def test_a_replica_cannot_be_hidden_by_editing_the_record_too(client, proxy):
         shoal.verify_app_cluster(client, "trusted")
 
 
-def test_another_root_and_an_old_attestation_are_refused(cluster, client, proxy):
+def test_another_root_and_an_old_attestation_are_refused(light, client, proxy):
     with pytest.raises(ShoalError, match="not certified by the pinned root"):
         shoal.verify_app_cluster(client, "trusted", OTHER_KEY)
-    old = cluster.get("/apps/trusted/attestation?nonce=old").json()
+    old = light.get("/apps/trusted/attestation?nonce=old").json()
     proxy.faults["attestation"] = iter([answer(200, old)])
     with pytest.raises(ShoalError, match="another nonce"):
         shoal.verify_app_cluster(client, "trusted")
@@ -93,9 +94,9 @@ def test_a_verified_apps_answers_are_checked(client, proxy, name, change, said):
             run(method, name=name)
 
 
-def test_a_verifying_client_checks_batches(cluster, root, proxy, tally, name):
+def test_a_verifying_client_checks_batches(light, root, proxy, tally, name):
     async def main():
-        async with shoal.AsyncClient(proxy.url, cluster.key, root=root, verify=True) as client:
+        async with shoal.AsyncClient(proxy.url, light.key, root=root, verify=True) as client:
             app = client.app("trusted")
 
             def burst():

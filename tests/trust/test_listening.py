@@ -19,8 +19,6 @@ from tests.client.conftest import TALLY
 from tests.harness import Cluster, eventually, kill
 from tests.offline import is_offline
 
-pytestmark = pytest.mark.ray
-
 PAGE = "https://page.example"
 
 
@@ -37,6 +35,7 @@ def certificate(folder, host, days=1):
     return files
 
 
+@pytest.mark.ray
 def test_a_cluster_serves_tls_beyond_loopback(tmp_path, monkeypatch):
     assert is_offline(), "this listens on every interface: run the tests with `make test`"
     cert, key = certificate(tmp_path, "localhost")
@@ -75,8 +74,8 @@ def test_a_cluster_serves_tls_beyond_loopback(tmp_path, monkeypatch):
         ] == []
 
 
-def test_cors_is_off_by_default(cluster):
-    answer = cluster.get("/account", headers={"origin": PAGE})
+def test_cors_is_off_by_default(light):
+    answer = light.get("/account", headers={"origin": PAGE})
     assert answer.is_success and "access-control-allow-origin" not in answer.headers
 
 

@@ -34,14 +34,15 @@ TAMPERINGS = {
 
 
 @pytest.fixture
-def app(cluster, root, proxy, tally):
+def app(light, root, proxy, tally):
     """It has its sealing key already, and tries each request once."""
-    with shoal.connect(proxy.url, cluster.key, root=root, sealed=True, retry_seconds=0) as client:
+    with shoal.connect(proxy.url, light.key, root=root, sealed=True, retry_seconds=0) as client:
         client.account()
         yield client.app(tally.name)
 
 
-def test_a_proxy_sees_no_plaintext_of_a_call_or_a_stream(cluster, root, proxy, tally, name):
+@pytest.mark.also_on_ray
+def test_a_proxy_sees_no_plaintext_of_a_call_or_a_stream(light, root, proxy, tally, name):
     answers = bytearray()
 
     def record(exchange):
@@ -53,7 +54,7 @@ def test_a_proxy_sees_no_plaintext_of_a_call_or_a_stream(cluster, root, proxy, t
                 exchange.wfile.write(chunk)
 
     proxy.faults["sealed"] = itertools.repeat(record)
-    with shoal.connect(proxy.url, cluster.key, root=root, sealed=True, verify=True) as client:
+    with shoal.connect(proxy.url, light.key, root=root, sealed=True, verify=True) as client:
         app = client.app(tally.name)
         with app.events(kind="said") as events:
             app.call("say", kind="said", texts=[name])
@@ -62,7 +63,7 @@ def test_a_proxy_sees_no_plaintext_of_a_call_or_a_stream(cluster, root, proxy, t
     assert {request.route for request in proxy.requests} == {"sealed"}
     assert len(answers) > len(LARGE)
     seen = answers + b"".join(f"{r.path} {r.headers}".encode() + r.body for r in proxy.requests)
-    for secret in (name, cluster.key, tally.name, "/apps/", "event-stream", "x" * 16):
+    for secret in (name, light.key, tally.name, "/apps/", "event-stream", "x" * 16):
         assert secret.encode() not in seen
 
 
@@ -90,10 +91,10 @@ def test_a_tampered_request_does_not_run(app, proxy, tally, name, how):
     assert tally.view("count", name=name) == 0
 
 
-def test_a_replayed_request_is_refused_on_every_node(cluster, app, proxy, name):
+def test_a_replayed_request_is_refused_on_every_node(light, app, proxy, name):
     app.call("add", name=name)
-    for url, said in [(cluster.urls[0], "arrived before"), (cluster.urls[1], "another node's")]:
-        replayed = cluster.http.post(f"{url}/sealed", content=proxy.requests[-1].body)
+    for url, said in [(light.urls[0], "arrived before"), (light.urls[1], "another node's")]:
+        replayed = light.http.post(f"{url}/sealed", content=proxy.requests[-1].body)
         assert replayed.status_code == 400 and said in replayed.text
 
 
@@ -118,29 +119,29 @@ def test_an_unsealed_error_leaves_a_calls_outcome_open(app, proxy, name, said):
         app.call("add", name=name)
 
 
-def test_a_call_whose_answer_was_replaced_takes_effect_once(cluster, root, proxy, tally, name):
+def test_a_call_whose_answer_was_replaced_takes_effect_once(light, root, proxy, tally, name):
     def deny(exchange):
         with exchange.forwarded() as response:
             response.read()
         refuse(422, "INVALID_ARGS")(exchange)
 
-    with shoal.connect(proxy.url, cluster.key, root=root, sealed=True) as client:
+    with shoal.connect(proxy.url, light.key, root=root, sealed=True) as client:
         client.account()
         proxy.faults["sealed"] = iter([deny])
         assert client.app(tally.name).call("add", name=name) == 1
 
 
-def test_the_inner_request_meets_the_gate(cluster, root):
-    client = shoal.connect(cluster.url, "wrong", root=root, sealed=True)
+def test_the_inner_request_meets_the_gate(light, root):
+    client = shoal.connect(light.url, "wrong", root=root, sealed=True)
     with client, pytest.raises(ShoalError, match="UNAUTHENTICATED"):
         client.account()
 
 
-def test_nothing_is_sent_without_the_right_root(cluster, proxy, monkeypatch):
+def test_nothing_is_sent_without_the_right_root(light, proxy, monkeypatch):
     with pytest.raises(ShoalError, match="no root key is pinned"):
-        shoal.connect(proxy.url, cluster.key, sealed=True)
+        shoal.connect(proxy.url, light.key, sealed=True)
     monkeypatch.setenv("SHOAL_ROOT_KEY", OTHER_KEY)
-    client = shoal.connect(proxy.url, cluster.key, sealed=True)
+    client = shoal.connect(proxy.url, light.key, sealed=True)
     with client, pytest.raises(ShoalError, match=r"UNTRUSTED.*not certified"):
         client.account()
     assert {request.command for request in proxy.requests} == {"GET"}
