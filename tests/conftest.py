@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -64,3 +65,13 @@ def light(request, tmp_path_factory):
 class _NoBox:
     def __getattr__(self, name):
         pytest.skip("only the light cluster has a box")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright  # slow to import
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

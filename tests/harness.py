@@ -41,7 +41,8 @@ def eventually(probe, timeout_s=30):
 def free_ports(count):
     """The first of some free ports in a row, below those that the system hands out."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    for first in range(10_000 + worker % 4 * 5_000 + os.getpid() % 200 * 20, 32_000, 10):
+    # Browsers refuse port 10080.
+    for first in range(10_100 + worker % 4 * 5_000 + os.getpid() % 200 * 20, 32_000, 10):
         with contextlib.suppress(OSError):
             for port in range(first, first + count):
                 socket.create_server(("127.0.0.1", port)).close()

@@ -4,10 +4,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from shoal.serve import api
+from shoal.serve import api, bearers
 from tests.harness import error_of, eventually, ok
 
 OPEN = {"/healthz", "/sealed"}
+FOR_TOKENS = {"abi", "batch", "events", "intents", "presence", "tokens", "views", "watch"}
 UNKNOWN = (401, "UNAUTHENTICATED")
 
 
@@ -59,6 +60,27 @@ def test_caller_and_role_are_the_same_in_calls_and_views(team):
         person = getattr(team, role)
         for ask in (team.app.intent, team.app.viewed):
             assert ok(ask("who", key=person.key))["result"] == [person.name, role]
+
+
+@pytest.mark.parametrize("subject", ["ann", None])  # a user's token, and the owner's own
+def test_a_token_opens_the_listed_routes_of_its_app_and_no_other_route(team, subject):
+    app, request = team.app, team.app.cluster.request
+    token = ok(app.post("/tokens", {"subject": subject, "ttl": 60}, key=team.owner.key))["token"]
+    opened = set()
+    for verb, path in routes(app):
+        if not path.startswith(app.path):
+            assert error_of(request(verb, path, key=token)) == UNKNOWN, path
+            continue
+        assert error_of(request(verb, path.replace(app.name, "absent"), key=token)) == UNKNOWN
+        url, headers = app.cluster.url + path, {"authorization": f"Bearer {token}"}
+        with app.cluster.http.stream(verb, url, headers=headers) as response:
+            assert response.status_code != 401, path
+            if response.status_code != 403 and "/routes" not in path:
+                opened.add((verb, path.replace(app.name, "{app}")))
+    assert opened == bearers.OPENED & {
+        (verb, path.replace(app.name, "{app}")) for verb, path in routes(app)
+    }
+    assert {path.split("/")[3] for _, path in opened} <= FOR_TOKENS
 
 
 @contextmanager

@@ -1,10 +1,6 @@
 """Confirm methods, with Chromium's own WebAuthn and its virtual authenticator."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.harness import error_of, eventually, ok
 
@@ -14,14 +10,6 @@ CEREMONY = """async ([step, options]) => {
   const publicKey = PublicKeyCredential[parse](options)
   return (await navigator.credentials[step]({publicKey})).toJSON()
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 class Holder:

@@ -1,6 +1,8 @@
 import asyncio
+import re
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from nacl import pwhash
@@ -8,7 +10,7 @@ from nacl import pwhash
 from shoal import passwords
 from shoal.errors import ShoalError
 from shoal.runs import PasswordAsk
-from tests.harness import error_of, ok
+from tests.harness import error_of, eventually, ok
 from tests.rig import in_loop
 from tests.users.conftest import keyless, on_disk
 
@@ -37,6 +39,16 @@ def test_a_stranger_signs_up_and_in_and_no_file_holds_the_password(light, club):
     assert "1,024 characters" in too_long.text
     assert "battery" not in too_long.text + club.get("/logs").text
     assert on_disk(light, "$argon2id$") and not on_disk(light, "battery")
+
+
+def test_the_manuals_example_runs(light):
+    manual = (Path(__file__).parents[2] / "docs" / "users.md").read_text()
+    with light.deploy(re.search(r"```python\n(.*?)```", manual, re.S)[1], replicas=1) as app:
+        person = {"name": "ann", "password": "pw"}
+        ok(keyless(app, "POST", "/routes/users", json=person))
+        key = ok(keyless(app, "POST", "/routes/sessions", json=person))
+        ok(app.intent("sign_out_everywhere", key=key))
+        eventually(lambda: app.get("/abi", key=key).status_code == 401)
 
 
 @in_loop
