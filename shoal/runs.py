@@ -78,7 +78,6 @@ class Run(msgspec.Struct):
     now: float | None = None
     seed: str | None = None
     steps: list[Step] = []
-    issuer: tuple[str, bytes] = ("", b"")  # the app's id and secret, for tokens and secrets
     request: Request | None = None  # if a route began it
 
 

@@ -21,7 +21,7 @@ def load(home: Home, state: State, *, views: bool) -> Program:
         from shoal.directory.app import app
 
         return Program.native(app, settings, views=views)
-    return Program.load(bundle(state), settings, views=views)
+    return Program.load(bundle(state), settings, views=views, issuer=(home.id, home.secret))
 
 
 def bundle(state: State) -> bytes:

@@ -101,7 +101,7 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
         turn.ticket = Ticket(first.sender, number, first.floor)
     turn.try_number = delivery.number if delivery else 0
     run.key, run.may_search = _Key(home, job, call, turn.ticket), chain.may_search
-    run.issuer, run.request = (home.id, home.secret), job.request
+    run.request = job.request
     if job.source == "shoal":
         return turn
     if call.refusal:

@@ -1,27 +1,31 @@
 """The host's part in a batch's tokens, revocations and secrets. The guest never sees a key."""
 
 import time
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from shoal import revocations, vault
 from shoal.runs import Run, State, Write
-from shoal.sandbox.protocol import GetSecret, GuestOutcome, MintToken
+from shoal.sandbox.protocol import Broken, GetSecret, GuestOutcome, MintToken
 from shoal.tokens import Token
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from shoal.settings import Settings
+
+Issuer = tuple[str, bytes]  # an app's id, and its secret
 
 
 class Credentials:
     """They last for one entry into the guest."""
 
-    def __init__(self, state: State, first: Run) -> None:
-        self._state, self._issuer = state, first.issuer
+    def __init__(self, state: State, issuer: Issuer | None) -> None:
+        """A program that is not an app's current one has no issuer, and so none of these."""
+        self._state, self._issuer = state, issuer
 
     def answer(self, question: MintToken | GetSecret, run: Run) -> dict[str, Any]:
+        if self._issuer is None:
+            raise Broken("TRAP", "The app asked for a token or a secret before it was deployed")
         app, secret = self._issuer
         if isinstance(question, GetSecret):
             return {"value": vault.read(self._state, secret, question.name)}
@@ -45,5 +49,5 @@ class Credentials:
         return time.time()
 
     @cached_property
-    def _redacted(self) -> "Callable[[str], str]":
-        return vault.redactor(self._state, self._issuer[1])
+    def _redacted(self) -> Callable[[str], str]:
+        return vault.redactor(self._state, self._issuer[1]) if self._issuer else str

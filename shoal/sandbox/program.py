@@ -19,6 +19,7 @@ from shoal.errors import ShoalError
 from shoal.runs import Outcome, Run, State
 from shoal.sandbox import responses, runtime
 from shoal.sandbox.contract import Contract, failed
+from shoal.sandbox.credentials import Issuer
 from shoal.sandbox.drafts import Draft
 from shoal.sandbox.engine import ENGINE
 from shoal.sandbox.instances import Instance, Linked, NativeInstance, WasmInstance
@@ -54,9 +55,14 @@ class Program:
     """One instance of an app, replaced whenever it breaks. One thread uses it at a time."""
 
     def __init__(
-        self, create: Callable[[], Instance], request: str, settings: Settings, views: bool
+        self,
+        create: Callable[[], Instance],
+        request: str,
+        settings: Settings,
+        views: bool,
+        issuer: Issuer | None = None,
     ) -> None:
-        self._create = create
+        self._create, self._issuer = create, issuer
         self._load_request = request
         self._settings = settings
         self._views = views
@@ -70,12 +76,18 @@ class Program:
         self._contract = Contract(self.abi, settings)
 
     @classmethod
-    def load(cls, bundle: bytes, settings: Settings, *, views: bool) -> Program:
+    def load(
+        cls, bundle: bytes, settings: Settings, *, views: bool, issuer: Issuer | None = None
+    ) -> Program:
         """A bundle in the sandbox. With `views`, every run may only read."""
         with _linking:
             linked, request = _link(bundle, settings.max_bundle_bytes)
         return cls(
-            lambda: WasmInstance(linked, settings.run_memory_bytes), request, settings, views
+            lambda: WasmInstance(linked, settings.run_memory_bytes),
+            request,
+            settings,
+            views,
+            issuer,
         )
 
     @classmethod
@@ -142,7 +154,7 @@ class Program:
     ) -> list[Outcome]:
         """`runs` begins with those that `batch` was made of."""
         search, guarded = search if self._views else None, batch if self._contract.private else ()
-        questions = Questions(self.abi, state, search, runs, new_draft, guarded)
+        questions = Questions(self.abi, state, search, runs, new_draft, guarded, self._issuer)
         try:
             claims = self._enter(batch, questions)
         except Broken as broken:

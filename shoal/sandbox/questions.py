@@ -13,7 +13,7 @@ from shoal.abi import Abi
 from shoal.errors import ShoalError
 from shoal.runs import Hit, Query, Run, State
 from shoal.sandbox import privacy
-from shoal.sandbox.credentials import Credentials
+from shoal.sandbox.credentials import Credentials, Issuer
 from shoal.sandbox.drafts import Draft
 from shoal.sandbox.protocol import (
     BlobQuestion,
@@ -54,9 +54,10 @@ class Questions:
         runs: Sequence[Run],
         new_draft: Callable[[str], Draft] | None = None,
         guarded: Sequence[GuestRun] = (),
+        issuer: Issuer | None = None,
     ) -> None:
         """`guarded` is the batch, if the app has private collections."""
-        self._new_draft, self._guarded = new_draft, guarded
+        self._new_draft, self._guarded, self._issuer = new_draft, guarded, issuer
         self.drafts: dict[int, Draft] = {}  # by the places of the runs that used blobs
         self._runs = runs
         self._abi = abi
@@ -70,7 +71,7 @@ class Questions:
     @cached_property
     def credentials(self) -> Credentials:
         assert self._state is not None
-        return Credentials(self._state, self._run(0))
+        return Credentials(self._state, self._issuer)
 
     def answer(self, text: str) -> str | None:
         """Never raises. None means that the guest must be stopped, and `fault` says why."""

@@ -77,10 +77,8 @@ def test_a_token_opens_the_listed_routes_of_its_app_and_no_other_route(team, sub
             assert response.status_code != 401, path
             if response.status_code != 403 and "/routes" not in path:
                 opened.add((verb, path.replace(app.name, "{app}")))
-    assert opened == bearers.OPENED & {
-        (verb, path.replace(app.name, "{app}")) for verb, path in routes(app)
-    }
-    assert {path.split("/")[3] for _, path in opened} <= FOR_TOKENS
+    assert opened == bearers.OPENED
+    assert {path.split("/")[3] for _, path in opened} == FOR_TOKENS
 
 
 @contextmanager

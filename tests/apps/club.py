@@ -8,6 +8,8 @@ app = App()
 hashes = app.collection("hashes", str)
 notes = app.collection("notes", Any, private=True)
 seen = app.collection("seen", Any)
+fleeting = app.collection("fleeting", int, ttl=0.05)
+app.event("gone", on="deleted", when=lambda change: print("gone with", *kept.values()))
 kept = {}
 
 
@@ -133,6 +135,11 @@ def page(ctx: Context) -> Response:
 @app.computation
 def secret_is(ctx: Context, name: str, value: str | None) -> bool:
     return ctx.secrets.get(name) == value
+
+
+@app.transition
+def flash(ctx: Context) -> None:
+    fleeting["it"] = 1
 
 
 @app.unmanaged

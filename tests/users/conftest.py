@@ -1,5 +1,6 @@
 import pytest
 
+from shoal.serve import gate, revoked
 from tests.harness import ok
 
 
@@ -7,6 +8,13 @@ from tests.harness import ok
 def club(light):
     with light.deploy("club.py") as app:
         yield app
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    monkeypatch.setattr(gate, "QUIET_S", 0.1)
+    monkeypatch.setattr(revoked, "GLANCE_S", 0.05)
+    monkeypatch.setattr(revoked, "RENEW_S", 0.1)
 
 
 def token(app, subject=None, ttl=3600, **options):
@@ -21,6 +29,10 @@ def works(app, key, node=0):
     response = app.viewed("who", key=key, node=node)
     assert response.status_code in (200, 401), response.text
     return response.is_success
+
+
+def noting(function, calls):
+    return lambda *args: calls.append(args) or function(*args)
 
 
 def on_disk(cluster, text):

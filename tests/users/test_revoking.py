@@ -1,18 +1,9 @@
 from contextlib import ExitStack
 
-import pytest
-
 from shoal import revocations
-from shoal.serve import gate, revoked
+from shoal.serve import revoked
 from tests.harness import LightCluster, error_of, eventually, ok, take
-from tests.users.conftest import token, works
-
-
-@pytest.fixture
-def hurried(monkeypatch):
-    monkeypatch.setattr(gate, "QUIET_S", 0.1)
-    monkeypatch.setattr(revoked, "GLANCE_S", 0.05)
-    monkeypatch.setattr(revoked, "RENEW_S", 0.1)
+from tests.users.conftest import noting, token, works
 
 
 def revoke(app, subject):
@@ -55,15 +46,13 @@ def test_each_attempt_of_a_run_gets_the_same_token(club, hurried):
 
 def test_many_users_cost_the_directory_and_the_app_no_call_each(light, club, monkeypatch):
     made = [token(club, f"user{number}") for number in range(30)]
+    for name in ("RENEW_S", "TRUST_S"):
+        monkeypatch.setattr(revoked, name, 600)
     station, asked = light.box.gateways["node1"].station, []
     monkeypatch.setattr(station.gate, "_ask", noting(station.gate._ask, asked))
     monkeypatch.setattr(revoked.Revoked, "_read", noting(revoked.Revoked._read, asked))
     assert all(works(club, each, node=1) for each in made)
     assert len(asked) < len(made) / 3
-
-
-def noting(function, calls):
-    return lambda *args: calls.append(args) or function(*args)
 
 
 def test_a_full_table_ends_the_oldest_tokens_and_a_restart_forgets_nothing(tmp_path, monkeypatch):
@@ -117,4 +106,5 @@ def test_a_node_that_is_cut_off_serves_a_user_only_stale_views(light, club, monk
         assert error_of(club.viewed("who", key=ann, node=2)) == (503, "UNAVAILABLE")
     finally:
         light.box.cut_off.clear()
+    club.settled()
     eventually(lambda: works(club, ann, node=2))

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import shoal
-from tests.harness import error_of, ok
+from tests.harness import error_of, eventually, ok
 from tests.users.conftest import on_disk, works
 
 PEM = "-----BEGIN KEY-----\nswordfish'\\swordfish\n-----END KEY-----"
@@ -32,6 +32,8 @@ def test_no_error_log_or_file_gives_a_secret_back(light, club, app):
     app.set_secret("PEM", PEM)
     errors = [club.intent("blurt", {"name": "PEM"}).text for _ in range(2)]
     assert all("bad key [secret] " in error for error in errors)
+    app.call("flash")  # a run of shoal's own prints it too, when it expires
+    eventually(lambda: "gone with" in club.get("/logs").text)
     logs = club.get("/logs").text
     assert "plain [secret]" in logs and "stored []" in logs
     assert "swordfish" not in logs + "".join(errors) + club.get("/secrets").text

@@ -1,10 +1,12 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from shoal import tokens
+from shoal.serve import gate
 from tests.harness import error_of, eventually, ok, take
-from tests.users.conftest import keyless, token, works
+from tests.users.conftest import keyless, noting, token, works
 
 UNKNOWN, FORBIDDEN = (401, "UNAUTHENTICATED"), (403, "FORBIDDEN")
 
@@ -109,12 +111,22 @@ def test_only_a_short_token_goes_in_a_url_and_only_to_read(light, club):
     assert ok(club.get("/routes/echo", params={"token": "its own"}))["token"] == "its own"
 
 
-def test_a_stream_outlasts_the_token_in_its_url_but_not_the_credential_behind_it(light, club):
-    ann = token(club, "ann", ttl=4)
-    link, born = token(club, ttl=1, key=ann), time.monotonic()
-    with light.http.stream("GET", f"{light.url}{club.path}/events?token={link}") as response:
-        assert response.status_code == 200
-        eventually(lambda: not works(club, link))
-        assert error_of(keyless(club, "GET", "/events", params={"token": link})) == UNKNOWN
-        response.read()
-    assert not works(club, ann), f"it ended after {time.monotonic() - born:.1f} s"
+def test_a_stream_outlasts_the_token_in_its_url_but_not_the_credential_behind_it(
+    light, club, hurried, monkeypatch
+):
+    def pass_time(seconds):
+        clock = SimpleNamespace(time=lambda: time.time() + seconds, monotonic=time.monotonic)
+        monkeypatch.setattr(gate, "time", clock)
+
+    link = token(club, ttl=60, key=token(club, "ann", ttl=3600))
+    path, checks = f"/events?token={link}", []
+    with light.http.stream("GET", light.url + club.path + path) as response:
+        pass_time(61)
+        assert not works(club, link) and error_of(keyless(club, "GET", path)) == UNKNOWN
+        monkeypatch.setattr(gate.Gate, "renew", noting(gate.Gate.renew, checks))
+        eventually(lambda: len(checks) > 1)
+        club.call("tell", text="later")
+        told = (line for line in response.iter_lines() if line.startswith("data"))
+        assert "later" in next(told)
+        pass_time(3601)
+        assert list(told) == []
