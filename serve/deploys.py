@@ -116,7 +116,8 @@ async def _install(
 
     async for number, data in station.directory.bundle_chunks(app.bundle):
         await run(group, "__stage", {"number": number, "data": data})
-    abi = msgspec.convert((await group.run("strong", "__abi"))[1], Abi)
+    _, described = await group.run("strong", "__abi", wait_s=deadline - time.monotonic())
+    abi = msgspec.convert(described, Abi)
     receivers, narrower = wiring.receivers(abi), [event.name for event in abi.events]
     wired = await station.directory.run(
         "call", "wire", id=app.id, receivers=receivers, narrower=narrower
