@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import logging
 import os
 import pickle
 from unittest import mock
@@ -17,6 +18,11 @@ from shoal.serve.station import Station
 from shoal.settings import Settings
 from tests.harness import eventually, free_ports
 from tests.processes import Process, loop
+
+# The requests that end with their gateway are no errors.
+logging.getLogger("uvicorn.error").addFilter(
+    lambda record: not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+)
 
 
 def _on_loop(method):
