@@ -45,6 +45,8 @@ PLANTED_BUGS = {
         "the group did not recover",
     ),
 }
+# A short cut for a bug that few runs meet. If the simulator changes, the search finds another seed.
+KNOWN_SEEDS = {"a commit counted from an old term": [188]}
 
 
 def test_the_invariants_hold_and_the_group_recovers_through_every_kind_of_fault(capsys):
@@ -69,5 +71,5 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
     patch, broken_rule = PLANTED_BUGS[bug]
     monkeypatch.setattr(*patch)
     with pytest.raises(Violation, match=broken_rule):
-        for seed in range(2_000):
+        for seed in [*KNOWN_SEEDS.get(bug, ()), *range(2_000)]:
             Simulation(seed).run()
