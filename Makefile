@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OFFLINE := $(BIN)/python tests/offline.py
+# Tests wait about as long as they work, so two cores can keep four going.
+SPREAD := -n 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test test-on-ray test-long check bench chaos simulate
 
@@ -12,7 +14,7 @@ test: .venv/installed-dev
 ifdef ARGS
 	$(OFFLINE) $(BIN)/pytest $(ARGS)
 else
-	$(OFFLINE) $(BIN)/pytest -q -m 'not ray' -n 2 --dist worksteal
+	$(OFFLINE) $(BIN)/pytest -q -m 'not ray' $(SPREAD)
 	$(OFFLINE) $(BIN)/pytest -q -m 'ray and not long'
 endif
 

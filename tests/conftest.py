@@ -27,15 +27,16 @@ def pytest_collection_modifyitems(items):
     # pytest groups tests by their parameters, which would set up a module's fixtures twice.
     places = {item: place for place, item in enumerate(items)}
     yield
-    items.sort(key=lambda item: (_stage(item), places[item]))
+    light_files = {item.path for item in items if "light" in item.fixturenames}
+    items.sort(key=lambda item: (_stage(item, light_files), places[item]))
 
 
-def _stage(item):
+def _stage(item, light_files):
     """A shared cluster lasts to the end, so it starts only when the tests without it are done."""
-    if "harmed" in item.fixturenames:
-        return 4
+    if not item.get_closest_marker("ray"):
+        return 0, item.path in light_files  # a worker takes a whole file
     shares = bool({"light", "cluster"} & set(item.fixturenames))
-    return 2 * bool(item.get_closest_marker("ray")) + shares
+    return 1, shares, "harmed" in item.fixturenames
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,13 +1,12 @@
 import pytest
 
 from tests.faults.parts import whole
-from tests.harness import Cluster
 
 
-@pytest.fixture(scope="module")
-def harmed(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("faults") / "data") as running:
-        yield running
+@pytest.fixture(scope="session")
+def harmed(cluster):
+    """The shared cluster. Tests that use this run after all the others."""
+    return cluster
 
 
 @pytest.fixture

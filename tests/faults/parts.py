@@ -26,13 +26,13 @@ def named(cluster, words):
 
 
 def whole(cluster):
-    """The status, once every part is running and every group has a leader and all its voters."""
+    """The status, once every part runs, and each group that is awake has its leader and voters."""
 
     def probe():
         status = cluster.status()
         assert status["coordinator"]["pid"], status
         assert all(node["alive"] for node in status["nodes"]), status
-        for group in [status["directory"], *status["apps"]]:
+        for group in [status["directory"], *(app for app in status["apps"] if not app["asleep"])]:
             assert group["leader"], group
             assert all(r["role"] in ("leader", "follower") for r in group["replicas"]), group
         return status

@@ -1,4 +1,4 @@
-"""Processes die and freeze under a running cluster. The tests share it, as it is slow to start."""
+"""Processes die and freeze under a running cluster."""
 
 import contextlib
 import random
