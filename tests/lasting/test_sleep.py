@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from shoal.coordination.bedtime import ASK_S
 from shoal.directory.tables import Rest
 from tests.harness import LightCluster, eventually, ok, take
 
@@ -120,6 +123,8 @@ def test_a_call_under_a_new_leader_keeps_a_dozing_app_from_being_marked_asleep(l
 def test_the_longest_idle_sleep_first_when_too_many_are_awake_or_memory_is_short(tmp_path):
     with LightCluster(tmp_path / "data", env={"SHOAL_MAX_AWAKE_APPS": "2"}) as cluster:
         first, second = cluster.deploy("alarm.py"), cluster.deploy("alarm.py")
+        later = time.monotonic() + 2 * ASK_S  # idle times are told apart no more finely
+        eventually(lambda: time.monotonic() > later)
         first.view("rung")
         third = cluster.deploy("alarm.py")
         sleep(second)
