@@ -32,6 +32,7 @@ from shoal.serve import (
     sealed,
     secrets,
     state,
+    upgrades,
     users,
     watch,
 )
@@ -58,6 +59,7 @@ ROUTERS = [
     deploys.router,
     backups.router,
     restores.router,
+    upgrades.router,
     account.router,
     organizations.router,
     ops.router,

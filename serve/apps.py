@@ -32,7 +32,7 @@ def record(app: Deployment) -> dict[str, Any]:
         "replicas": app.nodes,
         "asleep": app.asleep,
         "metadata": app.metadata,
-        "lastUpgrade": None,
+        "lastUpgrade": app.last_upgrade,
     }
 
 

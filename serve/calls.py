@@ -164,4 +164,11 @@ async def send(visit: Visit, job: Job) -> bytes:
     chain.caller, chain.role = grant.account, grant.role
     chain.organization = visit.deployment.organization
     job.min_index = max(job.min_index, visit.deployment.first_index)
-    return await visit.line.group.send(job, visit.deadline)
+    job.version, visit.version = visit.version, None
+    try:
+        return await visit.line.group.send(job, visit.deadline)
+    except ShoalError as error:
+        if error.code == "METHOD_NOT_FOUND" and job.version is not None:  # its version has gone
+            visit.version = job.version
+            await visit.line.code.refresh()
+        raise

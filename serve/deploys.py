@@ -25,6 +25,7 @@ from shoal.serve.routing import AccountRoute, Body, Visit, json_response
 DEFAULT_REPLICAS = 3
 
 Fill = Callable[[Deployment], Awaitable[list[str]]]  # gives an app its state, and any warnings
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 router = APIRouter(route_class=AccountRoute)
 
@@ -34,7 +35,7 @@ _checking = asyncio.Semaphore(2)
 
 class Create(Body):
     name: str
-    bundle: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    bundle: Hash
     args: dict[str, Any] | None = None
     replicas: Annotated[int, Field(ge=1)] | None = None
     access: Access | None = None
@@ -125,7 +126,7 @@ async def _install(
     apps = {each.name: each for each in msgspec.convert(wired, list[Deployment])}
     for publisher, added in wiring.subscriptions(list(apps.values()), app).items():
         try:
-            await run(station.line(apps[publisher]).group, "__subscribe", {"all": added})
+            await run(station.line(apps[publisher]).group, "__subscribe", added)
         except ShoalError as error:
             if error.code != "APP_NOT_FOUND":  # a publisher may be deleted at any time
                 raise ShoalError(

@@ -52,6 +52,9 @@ class Visit(Request):
     grant: Grant
     token: Token | None = None
     for_pages = False  # whether a page that an app serves may read the response
+    # Of the ABI from which its answer is being made, until the app has confirmed that.
+    version: int | None = None
+    _whole: bytes | None = None  # the body
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         super().__init__(scope, receive)
@@ -72,7 +75,16 @@ class Visit(Request):
         return self.station.line(self.deployment)
 
     async def abi(self) -> Abi:
-        return await self.line.abi(self.deployment.first_index)
+        self._code = code = await self.line.code.follow()
+        self.version = code.version
+        return code.abi
+
+    async def was_outdated(self) -> bool:
+        """Whether it used an ABI that an upgrade has replaced. If so, nothing has run."""
+        used, self.version = self.version, None
+        if used == self._code.version and self.station.gate.in_touch:
+            await self._code.check(self.station.directory)
+        return used != self._code.version
 
     @property
     def account(self) -> str:
@@ -134,8 +146,10 @@ class Visit(Request):
 
     async def read(self, limit: int) -> bytes:
         """The body, which is refused as soon as it is known to be over `limit`."""
+        if self._whole is not None and len(self._whole) <= limit:
+            return self._whole
         parts, size = [], int(self._raw_headers.get(b"content-length", 0))
-        received = 0
+        received = len(self._whole or b"")
         while max(size, received) <= limit:
             message = await self.receive()
             if message["type"] == "http.disconnect":
@@ -143,7 +157,8 @@ class Visit(Request):
             parts.append(message.get("body", b""))
             received += len(parts[-1])
             if not message.get("more_body") and received <= limit:
-                return b"".join(parts)
+                self._whole = b"".join(parts)
+                return self._whole
         raise ShoalError("TOO_LARGE", f"this request's body may take {limit:,} bytes at most")
 
     async def parse(
@@ -200,13 +215,20 @@ class GuardedRoute(APIRoute):
     async def guard(self, visit: Visit) -> None:
         raise NotImplementedError
 
+    async def _respond(self, visit: Visit) -> Response:
+        try:
+            await self.guard(visit)
+            response: Response = await self.endpoint(visit)
+        except ShoalError as error:
+            return error_response(error)
+        return response
+
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         visit = Visit(scope, receive)
         try:
-            await self.guard(visit)
-            response = await self.endpoint(visit)
-        except ShoalError as error:
-            response = error_response(error)
+            response = await self._respond(visit)
+            while visit.version is not None and await visit.was_outdated():
+                response = await self._respond(visit)
         except ClientDisconnect:
             return
         except Exception:

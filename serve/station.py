@@ -6,10 +6,9 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
 from starlette.datastructures import URL
 
-from shoal.abi import Abi
+from shoal.abi_copy import AbiCopy
 from shoal.app_group import AppGroup
 from shoal.directory.client import Directory
 from shoal.directory.tables import Deployment
@@ -41,17 +40,11 @@ class Line:
     room: Room
     revoked: Revoked
     live: Live
-    _abi: Abi | None = None
+    code: AbiCopy
 
     @property
     def app(self) -> Deployment:
         return self.group.app
-
-    async def abi(self, min_index: int) -> Abi:
-        if self._abi is None:
-            _, found = await self.group.run("stale", "__abi", min_index=min_index)
-            self._abi = msgspec.convert(found, Abi)
-        return self._abi
 
 
 class Station:
@@ -80,7 +73,9 @@ class Station:
         if not (line := self._lines.get(app.id)):
             group = AppGroup(self.network, self.directory, app, self.node.name, self.settings)
             room, revoked = Room(group, self.settings), Revoked(group, self.settings)
-            line = self._lines[app.id] = Line(group, Feed(group), room, revoked, Live(group))
+            line = self._lines[app.id] = Line(
+                group, Feed(group), room, revoked, Live(group), AbiCopy(group)
+            )
         elif app is not line.group.app:
             line.group.follow(app)
         return line

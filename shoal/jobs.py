@@ -64,6 +64,7 @@ class Job(Struct, array_like=True):
     resent: bool = False  # an earlier attempt may have run, or still may
     deadline: float = 0  # by the clock of the replica that gets it
     request: Request | None = None  # a route's
+    version: int | None = None  # of the ABI from which its sender made it, if that matters
     # The replica's notes on it.
     answer_bytes: int = 0
     waits: bool = False  # for another app, a lock, or entries that have yet to come

@@ -36,6 +36,13 @@ class Subscription(Struct, array_like=True, frozen=True, gc=False):
     method: str
 
 
+class Subscribing(Struct):
+    """All that some apps hear of one publisher."""
+
+    all: list[Subscription]
+    versions: dict[str, int]  # by the id of each of those apps: its `first_index`
+
+
 class _Change(Struct, array_like=True, forbid_unknown_fields=True):
     """Each is harmless if its row has gone or moved on, so none needs a lock."""
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from pathlib import Path
 
 from shoal.errors import ShoalError
 
@@ -20,6 +21,11 @@ def app_name(text: str) -> str:
             f"an app can't be named {text!r}: use `app` or `namespace.app`, each {_RULE}",
         )
     return text.removeprefix("default.")
+
+
+def source_name(path: Path) -> str:
+    """What an app is called by default: as its file or folder."""
+    return path.resolve().name if path.is_dir() else path.stem
 
 
 def namespace(app: str) -> str:

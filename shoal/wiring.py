@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
+
+from msgspec.structs import asdict
 
 from shoal.abi import Abi
 from shoal.chains import event_hop
 from shoal.directory.tables import Deployment, Receiver
-from shoal.mail import Subscription
+from shoal.mail import Subscribing, Subscription
 from shoal.names import full_name, heard_event
 from shoal.sdk.changes import CHANGE_EVENTS
 
@@ -61,15 +64,26 @@ def unheard(apps: Sequence[Deployment]) -> list[tuple[str, Receiver]]:
     return [(a.name, r) for a in apps for r in a.receivers if (a.name, r.method) not in heard]
 
 
-def subscriptions(apps: Sequence[Deployment], new: Deployment) -> dict[str, list[Subscription]]:
+def subscriptions(apps: Sequence[Deployment], new: Deployment) -> dict[str, dict[str, Any]]:
     """What a new app adds, by publisher: its own receivers, and those that waited for it."""
-    ids = {app.name: app.id for app in apps}
-    added: dict[str, list[Subscription]] = {}
-    for wire in wires(apps):
-        if new.name in (wire.app, wire.publisher):
-            subscription = Subscription(wire.event, wire.app, ids[wire.app], wire.method)
-            added.setdefault(wire.publisher, []).append(subscription)
+    publishers = {wire.publisher for wire in wires(apps) if wire.app == new.name}
+    added = {publisher: subscribing(apps, publisher, [new]) for publisher in sorted(publishers)}
+    if waiting := {wire.app for wire in wires(apps) if wire.publisher == new.name}:
+        added[new.name] = subscribing(apps, new.name, [a for a in apps if a.name in waiting])
     return added
+
+
+def subscribing(
+    apps: Sequence[Deployment], publisher: str, listeners: Sequence[Deployment]
+) -> dict[str, Any]:
+    """The arguments of `__subscribe` that set all that some apps hear of a publisher."""
+    ids = {app.name: app.id for app in listeners}
+    heard = [
+        Subscription(wire.event, wire.app, ids[wire.app], wire.method)
+        for wire in wires(apps)
+        if wire.publisher == publisher and wire.app in ids
+    ]
+    return asdict(Subscribing(heard, {app.id: app.first_index for app in listeners}))
 
 
 def circles(all_wires: Sequence[Wire]) -> list[list[Wire]]:

@@ -11,7 +11,17 @@ import click
 from click import argument, option
 
 from shoal import values
-from shoal.cli import arguments, backups, chains, credentials, membership, output, people, reports
+from shoal.cli import (
+    arguments,
+    backups,
+    chains,
+    credentials,
+    dev,
+    membership,
+    output,
+    people,
+    reports,
+)
 from shoal.cli.connection import PATH, connect, of_a_cluster
 from shoal.client import Answer, App, AppError, EventGap, ShoalError, Update
 
@@ -85,6 +95,12 @@ def up(
     multiple=True,
     help="Let the app fetch from this host. It needs the ops key, and may be repeated.",
 )
+@option(
+    "--drop",
+    metavar="NAME",
+    multiple=True,
+    help="Let an upgrade lose this collection, or collection.field. It may be repeated.",
+)
 @of_a_cluster
 def deploy(
     path: Path,
@@ -94,18 +110,22 @@ def deploy(
     access: str | None,
     organization: str | None,
     allow_fetch: Sequence[str],
+    drop: Sequence[str],
     data: Path | None,
     as_json: bool,
 ) -> None:
-    """Make an app of a .py file, a folder, a .zip or a .wasm."""
+    """Make an app of a .py file, a folder, a .zip or a .wasm, or upgrade the one there is."""
     given = arguments.parse(args, is_text=lambda *_: True)  # there is no ABI to ask yet
-    record = connect(data).deploy(path, name, given, replicas, access, allow_fetch, organization)
+    record = connect(data).deploy(
+        path, name, given, replicas, access, allow_fetch, organization, drop
+    )
     if as_json:
         output.for_programs(record)
     else:
-        output.line(f"Deployed {record['name']} on {', '.join(record['replicas'])}.")
-        for warning in record.get("warnings", []):
-            output.line(f"Warning: {warning}")
+        reports.deployed(record)
+
+
+commands.add_command(dev.dev)
 
 
 @commands.command(epilog=ARGS)

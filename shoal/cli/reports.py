@@ -68,3 +68,14 @@ def logs(lines: list[Json]) -> None:
         time = datetime.fromtimestamp(line["time"])
         for text in line["text"].removesuffix("\n").split("\n"):
             output.line(f"{time:%Y-%m-%d %H:%M:%S}  {line['node']}  {line['method']}  {text}")
+
+
+def deployed(record: Json) -> None:
+    if "changed" not in record:
+        output.line(f"Deployed {record['name']} on {', '.join(record['replicas'])}.")
+    elif record["changed"]:
+        output.line(f"Upgraded {record['name']} at entry {record['lastUpgrade']['index']}.")
+    else:
+        output.line(f"{record['name']} runs this code already.")
+    for warning in record.get("warnings", []):
+        output.line(f"Warning: {warning}")

@@ -15,7 +15,8 @@ from shoal.client.nodes import Request, Security
 from shoal.client.session import Sessions
 from shoal.client.verifying import Trust
 from shoal.client.wire import Json
-from shoal.names import app_name
+from shoal.errors import ShoalError
+from shoal.names import app_name, source_name
 from shoal.trust.checks import root_key
 from shoal.trust.forms import ReplicaClaim
 
@@ -23,6 +24,7 @@ RETRY_SECONDS = 30.0
 # A node that is running answers within five seconds.
 ATTEMPT_SECONDS = 7.0
 DEPLOY_S = 30
+UPGRADE_S = 3600  # a node gives up on a migration by itself, and says so
 
 
 class AsyncClient:
@@ -80,15 +82,18 @@ class AsyncClient:
         access: str | None = None,
         allow_fetch: Sequence[str] = (),
         organization: str | None = None,
+        drop: Sequence[str] = (),
     ) -> Json:
-        """Make an app of a .py file, a folder, a .zip or a .wasm, and give its record."""
+        """Make an app of a .py file, a folder, a .zip or a .wasm, and give its record.
+
+        An app that exists is upgraded, and its record then says whether it `changed`. `drop` names
+        the stored fields and collections that it may lose.
+        """
         from shoal.bundles import pack  # zipfile is slow to load, and only this needs it
 
         source, session = Path(path), self._sessions.current()
         bundle = await asyncio.to_thread(pack, source)
-        if name is None:
-            name = source.resolve().name if source.is_dir() else source.stem
-        name = app_name(name)
+        name = app_name(source_name(source) if name is None else name)
         if allow_fetch:  # what would stop the last step must stop the first
             from shoal.fetch import host_rule
 
@@ -96,17 +101,19 @@ class AsyncClient:
             await session.get("/ops/node")
         binary = {"content-type": "application/octet-stream"}
         upload = Request("POST", "/bundles", bundle, binary, extra_s=DEPLOY_S)
-        body = session.encoder.body(
-            name=name,
-            bundle=(await session.change(upload, "set"))["bundle"],
-            args=args and dict(args),
-            replicas=replicas,
-            access=access,
-            organization=organization,
-        )
-        create = Request("POST", "/apps", body, extra_s=DEPLOY_S)
-        record: Json = await session.retries.send(create, "once")
-        self._sessions.seen.pop(name, None)
+        hash = (await session.change(upload, "set"))["bundle"]
+        fixed = {"args": args and dict(args), "replicas": replicas, "organization": organization}
+        try:
+            await session.get(f"/apps/{name}")
+        except ShoalError as error:
+            if error.code != "APP_NOT_FOUND":
+                raise
+            body = session.encoder.body(name=name, bundle=hash, access=access, **fixed)
+            create = Request("POST", "/apps", body, extra_s=DEPLOY_S)
+            record: Json = await session.retries.send(create, "once")
+            self._sessions.seen.pop(name, None)
+        else:
+            record = await self._upgrade(name, hash, drop, access, fixed)
         if allow_fetch:
             await self.allow_fetch(name, allow_fetch)
         return record
@@ -130,6 +137,24 @@ class AsyncClient:
         options |= {"name": name and app_name(name), "park": "true" if park else None}
         record = await backups.upload(self._sessions.current(), Path(path), options, progress)
         self._sessions.seen.pop(record["name"], None)
+        return record
+
+    async def _upgrade(
+        self, name: str, bundle: str, drop: Sequence[str], access: str | None, fixed: Json
+    ) -> Json:
+        """`fixed` is what only a new app takes."""
+        session, path = self._sessions.current(), f"/apps/{name}"
+        body = session.encoder.body(
+            bundle=bundle, drop=[drop] if isinstance(drop, str) else [*drop]
+        )
+        upgrade = Request("POST", f"{path}/upgrade", body, extra_s=UPGRADE_S)
+        record: Json = await session.change(upgrade, "set")
+        if access and access != record["access"]:
+            configure = Request("PATCH", path, session.encoder.body(access=access))
+            record |= await session.change(configure, "set")
+        has = {"replicas": len(record["replicas"]), "organization": record["organization"]}
+        if unused := [field for field, given in fixed.items() if given and given != has.get(field)]:
+            record["warnings"].append(f"{name} exists, so these had no effect: {', '.join(unused)}")
         return record
 
     async def allow_fetch(self, app: str, hosts: Sequence[str]) -> None:

@@ -37,7 +37,7 @@ def find(
     named_url = os.environ.get("SHOAL_URL")
     if url is None and data is None:
         url = named_url or None
-    found = _read(_folder(data)) if url is None else Credentials(url)
+    found = _read(data_folder(data)) if url is None else Credentials(url)
     # Keys that are set beside SHOAL_URL are for that cluster alone.
     if not named_url or named_url.rstrip("/") == found.url.rstrip("/"):
         key = key or os.environ.get("SHOAL_KEY")
@@ -54,7 +54,7 @@ def find(
     )
 
 
-def _folder(data: StrPath | None) -> Path:
+def data_folder(data: StrPath | None) -> Path:
     if named := data or os.environ.get("SHOAL_DATA"):
         return Path(named)
     here = Path.cwd()

@@ -1,6 +1,16 @@
 """The directory's methods, all declared."""
 
-from shoal.directory import access, accounts, apps, bundles, nodes, organizations, placement, sleep
+from shoal.directory import (
+    access,
+    accounts,
+    apps,
+    bundles,
+    nodes,
+    organizations,
+    placement,
+    sleep,
+    upgrades,
+)
 from shoal.directory.tables import app
 
 __all__ = [
@@ -13,4 +23,5 @@ __all__ = [
     "organizations",
     "placement",
     "sleep",
+    "upgrades",
 ]

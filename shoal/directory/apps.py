@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from shoal.directory.bundles import whole_bundle
 from shoal.directory.organizations import own_role, role_in
 from shoal.directory.placement import choose, leave_behind
 from shoal.directory.tables import (
@@ -49,12 +50,10 @@ def reserve(
         )
     if name in names:
         raise AppError("EXISTS", f"the app {name} exists: choose another name, or delete it first")
-    if bundle not in bundles or not bundles[bundle].whole:
-        raise AppError("NOT_FOUND", f"there is no bundle {bundle}: upload it with POST /bundles")
+    whole_bundle(bundle).apps += 1
     if len(names) >= max_apps:
         raise AppError("OVERLOADED", f"the cluster has {max_apps} apps, which is SHOAL_MAX_APPS")
     chosen = choose(alive, replicas)
-    bundles[bundle].apps += 1
     names[name] = id
     deployments[id] = Deployment(
         id, name, bundle, ctx.caller, access, chosen, ctx.now.timestamp(), metadata
@@ -77,7 +76,19 @@ def wire(ctx: Context, id: str, receivers: list[Receiver], narrower: list[str]) 
     """
     deployment = _founding(id)
     deployment.receivers, deployment.narrower = receivers, narrower
-    return [each for each in _named() if each.is_neighbour(deployment)]
+    return with_neighbours(deployment)
+
+
+@app.observation
+def wired(ctx: Context, id: str) -> list[Deployment]:
+    if id not in deployments:
+        raise AppError("APP_NOT_FOUND", "the app was deleted")
+    return with_neighbours(deployments[id])
+
+
+def with_neighbours(deployment: Deployment) -> list[Deployment]:
+    others = [each for each in _named() if each.id != deployment.id]
+    return [deployment, *filter(deployment.is_neighbour, others)]
 
 
 @app.transition

@@ -7,6 +7,12 @@ UNUSED_SECONDS = 24 * 3600
 MAX_UNUSED_CHUNKS = 4096  # for one account: a gibibyte
 
 
+def whole_bundle(hash: str) -> Bundle:
+    if hash not in bundles or not bundles[hash].whole:
+        raise AppError("NOT_FOUND", f"there is no bundle {hash}: upload it with POST /bundles")
+    return bundles[hash]
+
+
 @app.transition
 def begin_bundle(ctx: Context, hash: str, size: int) -> bool:
     """Returns whether its `size` chunks are still to be put."""

@@ -93,6 +93,16 @@ class Rest:
 
 
 @dataclass
+class Upgrade:
+    previous: str  # bundles
+    bundle: str
+    time: float
+    by: str | None
+    drop: list[str]
+    index: int = 0  # of its switch
+
+
+@dataclass
 class Deployment:
     """An app, from the start of its deploy until it is deleted. `id` is its group's."""
 
@@ -116,7 +126,8 @@ class Deployment:
     leader: str | None = None  # the operator's choice
     asleep: bool = False
     rest: Rest = field(default_factory=Rest)
-    revision: int = 0  # it grows whenever the app moves, falls asleep or wakes
+    revision: int = 0  # it grows whenever the app moves, falls asleep, wakes or is upgraded
+    last_upgrade: Upgrade | None = None
 
     @property
     def holders(self) -> list[str]:

@@ -22,11 +22,8 @@ def step(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def changed(name: str, path: Path) -> None:
-    step(
-        f"{name} goes on with the code that it was deployed with, although {path} has changed. "
-        f"To replace it, and lose its data: shoal delete {name} && shoal deploy {_short(path)}"
-    )
+def not_upgraded(name: str, path: Path, reason: str) -> None:
+    step(f"{name}: {reason}. It goes on serving. To try again: shoal deploy {_short(path)}")
 
 
 def ready(cluster: list[Node], data: Path, apps: list[str]) -> None:

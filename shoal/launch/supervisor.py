@@ -214,7 +214,12 @@ def _deploy(node: Node, key: str, apps: dict[str, Path]) -> None:
                 for warning in client.deploy(path, name=name).get("warnings", []):
                     banner.step(f"Warning: {warning}")
             elif running[name] != hashlib.sha256(bundles.pack(path)).hexdigest():
-                banner.changed(name, path)
+                banner.step(f"Upgrading {name}")
+                try:
+                    for warning in client.deploy(path, name=name)["warnings"]:
+                        banner.step(f"Warning: {warning}")
+                except ShoalError as error:
+                    banner.not_upgraded(name, path, error.message)
 
 
 def _write_credentials(data: Path, cluster: list[Node], key: str) -> None:

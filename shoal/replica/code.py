@@ -1,5 +1,7 @@
 """An app's bundle lies in its own state, so a replica needs nothing else to run it."""
 
+import hashlib
+
 from shoal import chunks, values
 from shoal.directory import DIRECTORY
 from shoal.replica.turns import Home
@@ -11,8 +13,20 @@ SPACE = "!bundle"
 
 def stage(args: bytes) -> Write:
     """What `__stage` writes: one chunk of the bundle."""
-    chunk = values.decode(args)
-    return SPACE, f"{chunk['number']:06}", values.encode(chunk["data"])
+    return chunk(**values.decode(args))
+
+
+def chunk(number: int, data: str) -> Write:
+    return SPACE, f"{number:06}", values.encode(data)
+
+
+def bundle(state: State) -> bytes:
+    rows = state.scan(SPACE, "", None, state.count(SPACE), False)
+    return chunks.join(values.decode(data) for _, data in rows)
+
+
+def digest(state: State) -> str:
+    return hashlib.sha256(bundle(state)).hexdigest()
 
 
 def load(home: Home, state: State, *, views: bool) -> Program:
@@ -22,8 +36,3 @@ def load(home: Home, state: State, *, views: bool) -> Program:
 
         return Program.native(app, settings, views=views)
     return Program.load(bundle(state), settings, views=views, issuer=(home.id, home.secret))
-
-
-def bundle(state: State) -> bytes:
-    rows = state.scan(SPACE, "", None, state.count(SPACE), False)
-    return chunks.join(values.decode(data) for _, data in rows)

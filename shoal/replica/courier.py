@@ -206,7 +206,7 @@ class Courier:
             deadline = time.monotonic() + self._home.settings.request_seconds
             try:
                 found = await self._neighbours.find(app, deadline)
-                method = found and (await found.methods(deadline)).get(name)
+                method = found and await found.method(name, deadline)
                 return method.args if method else None
             except ShoalError:
                 await asyncio.sleep(PAUSE_S)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from shoal.runs import State
 from shoal.sandbox import Program
 from shoal.store import Reader
 
@@ -20,15 +19,16 @@ class Lane:
     """It has a sandbox instance and a connection of its own, both made on first use."""
 
     def __init__(
-        self, folder: Path, settings: "Settings", load: Callable[[State], Program]
+        self, folder: Path, settings: "Settings", load: Callable[[Reader], Program]
     ) -> None:
         self._folder, self._settings, self._load = folder, settings, load
         self._thread = ThreadPoolExecutor(1, "lane")
         self._reader: Reader | None = None
         self._program: Program | None = None
+        self._version = 0  # of the state from which the program came
 
     async def use(self, work: Callable[[Program, Reader], T]) -> T:
-        """Do `work` against the state as it is applied when the work begins."""
+        """Do `work` against the state as it is applied when the work begins, and its code."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._do, work)
 
     async def close(self) -> None:
@@ -40,5 +40,7 @@ class Lane:
     def _do(self, work: Callable[[Program, Reader], T]) -> T:
         self._reader = self._reader or Reader(self._folder, self._settings)
         with self._reader.frozen() as state:
+            if self._version != state.generations.version:
+                self._program, self._version = None, state.generations.version
             self._program = self._program or self._load(state)
             return work(self._program, state)

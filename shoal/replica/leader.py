@@ -11,7 +11,7 @@ from shoal import blobs, values
 from shoal.abi import Method
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, timeout
-from shoal.mail import Drop, Mail, Post, Replay, Subscription
+from shoal.mail import Drop, Mail, Post, Replay, Subscribing
 from shoal.replica import code, outcomes, replay, timers, uploads
 from shoal.replica.challenges import CONFIRM_REQUIRED, Challenges
 from shoal.replica.courier import Courier
@@ -24,6 +24,7 @@ from shoal.replica.sleep import Sleep
 from shoal.replica.steps import STEPS
 from shoal.replica.subscribers import Subscribers
 from shoal.replica.turns import Home, Turn
+from shoal.replica.upgrades import Upgrades
 from shoal.replica.writer import End, Writer, own_turn
 from shoal.runs import Outcome
 from shoal.store import Reader, Record
@@ -46,6 +47,7 @@ class Leader:
         self._subscribers = Subscribers(writer, reader)
         writer.tasks.start(Courier(home, writer, reader, neighbours, self._subscribers).work())
         self._timers = timers.Timers(home, writer, reader, methods)
+        self.upgrades = Upgrades(home, writer, reader, neighbours)
         self.sleep = Sleep(writer, reader, self._next_due, neighbours.stay_awake)
         writer.tasks.start(self._timers.work())
         writer.tasks.start(uploads.collect(reader, self._sweep_blobs, home.settings))
@@ -59,6 +61,8 @@ class Leader:
 
     def _next_due(self) -> float:
         """When the app will next do something unasked."""
+        if self.upgrades.aftermath.pending:
+            return 0
         times = (self._timers.next_due(), self.writer.expiry, blobs.next_due(self._reader))
         return min((at for at in times if at is not None), default=inf)
 
@@ -66,6 +70,8 @@ class Leader:
         return not (await finish(self.writer.submit(own_turn(uploads.SWEEP)))).failure
 
     def _start(self, turn: Turn) -> Begun:
+        if turn.refusal:
+            return self._commit(turn, outcomes.failed(turn, turn.refusal, time.time()))
         if turn.run.method.startswith("__") and turn.run.method != "__init":
             return self._reserved(turn)
         if turn.overdue:
@@ -77,7 +83,10 @@ class Leader:
         if not turn.method.awaits:
             return self.writer.submit(turn)
         turn.recording = Recording() if turn.method.kind == "effect" else None
-        return self.writer.tasks.start(self._replay(turn, self.writer.submit(turn)))
+        run = self.writer.tasks.start(self._replay(turn, self.writer.submit(turn)))
+        self.upgrades.awaiting.add(run)
+        run.add_done_callback(self.upgrades.awaiting.discard)
+        return run
 
     async def _replay(self, turn: Turn, first: End) -> Answer | None:
         confirm = self.writer.reign.confirm
@@ -110,11 +119,10 @@ class Leader:
         if method in STEPS:
             return self.writer.submit(turn)
         if method == "__subscribe":
-            return asyncio.ensure_future(
-                self._subscribers.add(
-                    msgspec.convert(values.decode(args)["all"], list[Subscription])
-                )
-            )
+            given = msgspec.json.decode(args, type=Subscribing)
+            return self.writer.tasks.start(self._subscribers.replace(given))
+        if method == "__upgrade":
+            return self.writer.tasks.start(self.upgrades.run(turn))
         if method == "__start":
             self.writer.expiry = 0  # entities may have come from a backup
             return self._commit(turn, timers.start(self._reader))

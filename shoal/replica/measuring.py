@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from shoal import chunks, values
-from shoal.replica.code import SPACE
+from shoal.replica import code
 from shoal.sandbox import runtime
 from shoal.store import Reader
 
@@ -33,11 +32,9 @@ class Measurer:
         return await asyncio.shield(self._work)
 
     def _measure(self, folder: Path) -> Measures:
-        bundle = hashlib.sha256()
         with closing(Reader(folder, self._settings)) as reader, reader.frozen() as state:
-            for _, chunk in state.scan(SPACE, "", None, state.count(SPACE), False):
-                bundle.update(chunks.join([values.decode(chunk)]))
-        return Measures(_runtime_hash(), bundle.hexdigest())
+            bundle = code.digest(state)
+        return Measures(_runtime_hash(), bundle)
 
 
 @cache

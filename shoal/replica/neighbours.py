@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from shoal.abi import Abi, Method
+from shoal.abi import Method
+from shoal.abi_copy import AbiCopy
 from shoal.app_group import AppGroup
 from shoal.chains import Chain
 from shoal.directory.client import Directory
@@ -29,18 +30,21 @@ POLL_S = 3
 @dataclass(slots=True)
 class Neighbour:
     group: AppGroup
-    _methods: dict[str, Method] | None = field(default=None, init=False)
+    _code: AbiCopy = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._code = AbiCopy(self.group)
 
     @property
     def deployment(self) -> Deployment:
         return self.group.app
 
-    async def methods(self, deadline: float) -> dict[str, Method]:
-        if self._methods is None:
-            wait_s, first = deadline - time.monotonic(), self.deployment.first_index
-            _, abi = await self.group.run("stale", "__abi", min_index=first, wait_s=wait_s)
-            self._methods = {method.name: method for method in msgspec.convert(abi, Abi).methods}
-        return self._methods
+    async def method(self, name: str, deadline: float, *, to_read: bool = False) -> Method | None:
+        """A copy of the ABI may be old, so what would lead to a refusal is asked again."""
+        method = (await self._code.follow(deadline - time.monotonic())).methods.get(name)
+        if not method or (to_read and not method.declared_view):
+            await self._code.refresh()
+        return self._code.methods.get(name)
 
 
 class Neighbours:

@@ -12,11 +12,13 @@ if TYPE_CHECKING:
 
 
 class Reign:
-    """One term as leader. Whatever waits on it when it is over gets `Elsewhere`."""
+    """One term as leader, or the part of it between upgrades.
+
+    Whatever waits on it when it is over gets `Elsewhere`."""
 
     def __init__(self, log: "Log") -> None:
         self.term = log.raft.term
-        self.first_index = log.raft.last_index  # the entry that opened the term
+        self.first_index = log.raft.last_index  # its own entries come after this one
         self.over = False
         self._log = log
         self._rounds: dict[int, Signal] = {}
@@ -32,6 +34,12 @@ class Reign:
     def propose(self, data: Sequence[bytes]) -> None:
         self._log.flush_soon()
         self._log.raft.propose(data)
+
+    def end(self) -> None:
+        """Make way for a new reign in the same term."""
+        if not self.over:
+            self.over, self._log.reign = True, None
+            self._log.flush_soon()
 
     async def reach(self, index: int) -> None:
         """Wait until this term's log is applied up to `index`."""

@@ -123,7 +123,8 @@ class Replay:
         app, name = split_endpoint(ask.endpoint, self._home.name)
         try:
             callee = await self._neighbours.live(app, self._deadline)
-            if not (method := (await callee.methods(self._deadline)).get(name)):
+            method = await callee.method(name, self._deadline, to_read=self._chain.readonly)
+            if not method:
                 raise no_method(app, name)
             check_safe(self._chain, app, method)
         except ShoalError as error:

@@ -72,7 +72,10 @@ class Service:
             await self._catch_up(job)
         elif self.log.raft.transferring or self._leader().sleep.dozing:
             await self._hold()
-        methods = {} if job.source == "shoal" else await self.views.methods()
+        if job.writes and (upgrades := self._leader().upgrades).holding:
+            await upgrades.hold(job)
+        methods = {} if job.source == "shoal" else await self.views.methods(job.version)
+        version = self.views.version
         turns = [admit(self._home, job, position, methods) for position in range(len(job.calls))]
         if job.kind == "mail":
             return pack(
@@ -85,6 +88,8 @@ class Service:
             return self._signer.one(job, await finish(self._begin(turns)[0]))
         answers: list[Answer] = []
         for stretch in _stretches(turns) if job.ordered else [turns]:
+            if version != self.views.version:  # its turns were made for the old code
+                raise Elsewhere(ran=True)
             answers += [await finish(begun) for begun in self._begin(stretch, bool(answers))]
         return self._signer.batch(job, answers)
 
@@ -146,6 +151,13 @@ class Service:
         match turn.run.method:
             case "__abi":
                 return await self.views.abi()
+            case "__code":
+                abi = await self.views.abi()
+                newer = self.views.version > args["known"]
+                return {"version": self.views.version, "abi": abi} if newer else None
+            case "__told":
+                turn.job.waits = True
+                return await self._leader().upgrades.aftermath.told(turn.job.deadline)
             case "__newest_event":
                 return self.reader.newest_event()
             case "__parked":
@@ -169,7 +181,7 @@ class Service:
                 return blobs.find(self.reader, **args)
             case "__chunk":
                 return blobs.chunk(self.reader, **args)
-        keys, size = self.reader.usage()
+        keys, size = await self.views.usage()
         return {"keys": keys, "bytes": size, "blobs": self.reader.count(blobs.BLOBS)}
 
     async def _lead(

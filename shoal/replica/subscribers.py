@@ -2,17 +2,19 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 
 import msgspec
 
 from shoal import values
 from shoal.jobs import Answer
-from shoal.mail import Subscription
+from shoal.mail import Subscribing, Subscription
 from shoal.replica.writer import End, Writer
 from shoal.runs import Outcome, Write
 from shoal.store import Reader, Record
 
 SPACE = "!subscribers"
+VERSIONS = "!subscribed"  # by subscriber: the version of it whose receivers those are
 
 
 class Subscribers:
@@ -20,22 +22,34 @@ class Subscribers:
         self._writer = writer
         rows = reader.scan(SPACE, "", None, reader.count(SPACE), False)
         self._all = {key: msgspec.json.decode(value, type=Subscription) for key, value in rows}
+        rows = reader.scan(VERSIONS, "", None, reader.count(VERSIONS), False)
+        self._versions = {id: int(version) for id, version in rows}
         self._tell_writer()
 
-    async def add(self, subscriptions: list[Subscription]) -> Answer | Outcome | None:
-        added = {f"{each.id} {each.method}": each for each in subscriptions}
-        self._all |= added
-        self._tell_writer()
-        await self._writer.rest()  # runs that began without them must commit before they do
-        if self._writer.reign.over:
-            return None
-        return await self._commit([(SPACE, key, values.encode(new)) for key, new in added.items()])
+    async def replace(self, given: Subscribing) -> Answer | Outcome | None:
+        """Set all that some apps hear, unless a later version of theirs has done so."""
+        versions = {id: n for id, n in given.versions.items() if n >= self._versions.get(id, 0)}
+        writes = self._change(versions, [each for each in given.all if each.id in versions])
+        # Runs that began without them must commit before they do.
+        async with self._writer.paused():
+            end = self._commit(writes)
+        return await end
 
     def remove(self, id: str) -> None:
-        if removed := [key for key, each in self._all.items() if each.id == id]:
-            self._all = {key: each for key, each in self._all.items() if each.id != id}
-            self._tell_writer()
-            self._commit([(SPACE, key, None) for key in removed])
+        if id in self._versions or any(each.id == id for each in self._all.values()):
+            self._commit(self._change({id: None}, []))
+
+    def _change(self, versions: Mapping[str, int | None], now: list[Subscription]) -> list[Write]:
+        gone = [key for key, each in self._all.items() if each.id in versions]
+        added = {f"{each.id} {each.method}": each for each in now}
+        self._all = {key: each for key, each in self._all.items() if key not in gone} | added
+        self._versions = {id: n for id, n in {**self._versions, **versions}.items() if n}
+        self._tell_writer()
+        return [
+            *((SPACE, key, None) for key in gone if key not in added),
+            *((SPACE, key, values.encode(each)) for key, each in added.items()),
+            *((VERSIONS, id, values.encode(n) if n else None) for id, n in versions.items()),
+        ]
 
     def _commit(self, writes: list[Write]) -> End:
         return self._writer.commit(Record(time.time(), b"null", writes, []))

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from math import inf
 
 from shoal import values
-from shoal.abi import Method
+from shoal.abi import Abi, Method
 from shoal.chains import CADENCE, Chain
 from shoal.errors import ShoalError
 from shoal.mail import Mail, Message, Post, Release
@@ -28,6 +28,19 @@ def start(state: Reader) -> Record:
     now = time.time()
     began = state.get(SPACE, "") or values.encode(now)
     return Record(now, b"null", [(SPACE, "", began)], [], mail=[Release([])])
+
+
+def changes(old: Abi, new: Abi, now: float) -> list[Write]:
+    """A schedule that an upgrade adds or changes starts now, and has missed no earlier time."""
+    before, after = (
+        {m.name: (m.every, m.cron, m.zone) for m in abi.methods if m.every or m.cron}
+        for abi in (old, new)
+    )
+    return [
+        (SPACE, name, values.encode(now) if name in after else None)
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
 
 
 class Timers:

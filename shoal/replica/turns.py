@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from shoal.abi import Method
-from shoal.chains import Chain, check_safe, enter
-from shoal.errors import ShoalError
+from shoal.chains import CADENCE, Chain, check_safe, enter
+from shoal.errors import Failure, ShoalError
 from shoal.jobs import Answer, Call, Job, Ticket
+from shoal.names import full_name
 from shoal.replica.challenges import CONFIRM_REQUIRED
 from shoal.runs import Run, Write
 
@@ -45,6 +46,7 @@ class Turn:
     ticket: Ticket | None = None
     remember: bool = False  # log its answer even if it fails or changes nothing
     looped: ShoalError | None = None  # its end, unless the receiver's condition turns it away
+    refusal: Failure | None = None  # its end, unless it has committed under earlier code
     spends: Sequence[Write] = ()  # its challenge, whether it succeeds or fails
     # For a run that awaits: what its calls have committed, and what an effect has read.
     committed: list[dict[str, Any]] = field(default_factory=list)
@@ -107,7 +109,13 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
     if call.refusal:
         return Answer(0, failure=call.refusal)
     try:
-        turn.method = method = _find(home, job, call.method, methods)
+        turn.method = method = _find(home, job, call, methods)
+    except ShoalError as error:
+        if delivery and chain.trail == CADENCE:  # an upgrade has ended its schedule
+            return Answer(0)
+        turn.refusal = error.failure
+        return turn if job.writes and job.repeated else Answer(0, failure=turn.refusal)
+    try:
         check_safe(chain, home.name, method)
         if method.confirm and not job.writes:
             raise CONFIRM_REQUIRED.error()
@@ -124,11 +132,23 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
     return turn
 
 
-def _find(home: Home, job: Job, name: str, methods: dict[str, Method]) -> Method:
-    method = methods.get(name)
+def _find(home: Home, job: Job, call: Call, methods: dict[str, Method]) -> Method:
+    """The method, if an upgrade has left it fit for what its sender meant."""
+    method, name = methods.get(call.method), call.method
     if method is None or (job.source == "client" and not method.public):
         raise no_method(home.name, name)
+    if job.source == "app" and not (job.writes or method.declared_view or job.chain.readonly):
+        raise job.not_run(f"{home.name} was upgraded, and {name} now changes state")
+    # An event's last hop names it. A replayed one has none.
+    hops = call.delivery.chain.trail[-1:] if call.delivery and call.delivery.is_event else ()
+    if any(hop.startswith("~") and hop[1:] not in _spellings(home, method.on) for hop in hops):
+        raise ShoalError("METHOD_NOT_FOUND", f"{home.name}.{name} no longer hears {hops[0][1:]}")
     return method
+
+
+def _spellings(home: Home, on: str | None) -> tuple[str, ...]:
+    """What a receiver's `on` may mean, with the publisher's namespace."""
+    return (on, f"default.{on}", full_name(home.name) + on) if on else ()
 
 
 def no_method(app: str, name: str) -> ShoalError:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from shoal.abi import Abi, Method
 from shoal.errors import ShoalError
-from shoal.jobs import Answer
+from shoal.jobs import Answer, Elsewhere
 from shoal.replica import outcomes
 from shoal.replica.applog import AppLog
 from shoal.replica.lane import Lane
 from shoal.replica.log import Log
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.replay import Replay
-from shoal.replica.turns import Home, Turn
+from shoal.replica.turns import Home, Turn, admit
 from shoal.replica.viewer import Viewer
 from shoal.runs import Hit, Outcome, Query
 from shoal.sandbox import Program
@@ -42,14 +42,15 @@ class Views:
         app_log: AppLog,
         stop: Callable[[BaseException], None],
     ) -> None:
-        self._home, self._neighbours = home, neighbours
+        self._home, self._store, self._neighbours = home, store, neighbours
         self._folder, self._lineage = store.folder / "search", store.id
         self._plain = Viewer(new_lane(), _defer, app_log, stop)
         self._searching = Viewer(new_lane(), self._search, app_log, stop)
         self._searchers: set[str] = set()  # the methods that have been seen to search
-        self._abi: Abi | None = None
+        self._abi, self._abi_version = Abi(), -1
         self._methods: dict[str, Method] = {}
         self._indexes: Indexes | None = None
+        self._indexed: Abi | None = None  # what they were opened for
         self._tasks = Tasks(stop)
         self._tasks.start(self._keep_up(log, home.settings.touched_ring))
 
@@ -60,16 +61,30 @@ class Views:
         if self._indexes:
             self._indexes.close()
 
+    @property
+    def version(self) -> int:
+        return self._store.generations.version
+
     async def abi(self) -> Abi:
-        if not self._abi:
-            self._abi = await self._plain.lane.use(lambda program, _: program.abi)
-            self._methods = {method.name: method for method in self._abi.methods}
+        """That of the applied state."""
+        while self._abi_version != self.version:
+            abi, version = await self._plain.lane.use(
+                lambda program, state: (program.abi, state.generations.version)
+            )
+            if version > self._abi_version:
+                self._abi, self._abi_version = abi, version
+                self._methods = {method.name: method for method in abi.methods}
+                self._searchers.clear()
         return self._abi
 
-    async def methods(self) -> dict[str, Method]:
-        if not self._abi:
+    async def methods(self, version: int | None = None) -> dict[str, Method]:
+        """None of them, for a job that was made from another version's ABI."""
+        if self._abi_version != self.version:
             await self.abi()
-        return self._methods
+        return self._methods if version in (None, self._abi_version) else {}
+
+    async def usage(self) -> tuple[int, int]:
+        return await self._plain.lane.use(lambda _, state: state.usage())
 
     async def run(self, turn: Turn) -> Answer:
         if turn.overdue:
@@ -77,9 +92,11 @@ class Views:
         index, outcome = await self._attempt(turn)
         if outcome.asks:
             with Replay(self._home, self._neighbours, turn).running() as replay:
-                while outcome.asks:
+                while outcome.asks and not self._outdated(turn):
                     await replay.answer(outcome)
                     index, outcome = await self._attempt(turn)
+        if self._outdated(turn):
+            return await self._start_over(turn)
         if turn.looped and outcome.result == b"true":
             raise turn.looped
         if full := turn.job.make_room(
@@ -93,6 +110,24 @@ class Views:
                 post, time.monotonic() + turn.job.deadline - time.time()
             )
         return Answer(index, outcome.result, [], outcome.failure)
+
+    def _outdated(self, turn: Turn) -> bool:
+        """Whether the code has changed since the turn was admitted."""
+        return turn.job.source != "shoal" and (
+            self._abi_version != self.version
+            or self._methods.get(turn.run.method) is not turn.method
+        )
+
+    async def _start_over(self, turn: Turn) -> Answer:
+        job = turn.job
+        position = next(n for n, call in enumerate(job.calls) if call is turn.call)
+        again = admit(self._home, job, position, await self.methods(job.version))
+        if isinstance(again, Answer):
+            return again
+        if not again.is_view:
+            raise Elsewhere(ran=True)
+        again.reads = turn.reads
+        return await self.run(again)
 
     async def _attempt(self, turn: Turn) -> tuple[int, Outcome]:
         if turn.run.method not in self._searchers:
@@ -109,7 +144,7 @@ class Views:
         return self._open(program).search(query, state)
 
     def _open(self, program: Program) -> "Indexes":
-        if not self._indexes:
+        if not self._indexes or self._indexed is not program.abi:
             from shoal.search import Indexes, Spec  # most replicas never need tantivy
 
             specs = {
@@ -117,7 +152,9 @@ class Views:
                 for c in program.abi.collections
                 if c.search
             }
-            self._indexes = Indexes(self._folder, specs, self._lineage)
+            if self._indexes:
+                self._indexes.close()
+            self._indexes, self._indexed = Indexes(self._folder, specs, self._lineage), program.abi
         return self._indexes
 
     async def _keep_up(self, log: Log, ring: int) -> None:

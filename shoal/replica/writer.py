@@ -52,7 +52,8 @@ class Writer:
         self.subscriptions: outcomes.Subscriptions = {}  # the lane reads it: never change it
         self.mailed = Signal()  # an entry with mail has been applied
         self.tasks = Tasks(lambda error: None if isinstance(error, Elsewhere) else stop(error))
-        self._home, self._lane, self._runner = home, lane, Runner(home, app_log)
+        self.lane, self.app_log = lane, app_log
+        self._home, self._runner = home, Runner(home, app_log)
         self._queue: FairQueue[tuple[Turn, End]] = FairQueue()
         self._running = asyncio.Lock()
         self._arrived = Signal()
@@ -93,10 +94,9 @@ class Writer:
         self._arrived.fire()
         return self._sweep
 
-    async def rest(self) -> None:
-        """Wait until the runs that are on the lane now have been logged."""
-        async with self._running:
-            pass
+    def paused(self) -> asyncio.Lock:
+        """While it is held, no run is on the lane, and all that were have been logged."""
+        return self._running
 
     def _new_end(self) -> End:
         if self.reign.over:
@@ -107,11 +107,11 @@ class Writer:
     async def _work(self) -> None:
         while True:
             await self._make_room()
-            self.sweep(time.time())
-            if taken := self._take():
-                async with self._running:
+            async with self._running:
+                self.sweep(time.time())
+                if taken := self._take():
                     await self._run(taken)
-            elif not self._queue:
+            if not (taken or self._queue):
                 await self._idle()
 
     async def _idle(self) -> None:
@@ -151,7 +151,7 @@ class Writer:
         turns, began = [turn for turn, _ in taken], time.time()
         work = partial(self._runner.run, turns, list(self._uncommitted), self.subscriptions)
         try:
-            ran = await self._lane.use(work)
+            ran = await self.lane.use(work)
         except ShoalError as error:  # the bundle did not load
             ran = Ran([outcomes.failed(turn, error.failure, began) for turn in turns])
         # One at a time, so that no write to the disk holds up heartbeats.

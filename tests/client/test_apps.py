@@ -21,8 +21,7 @@ def test_an_app_is_deployed_described_and_deleted(client, tmp_path):
     assert "counter" in [each["app"] for each in client.status()["apps"]]
     app.call("say", kind="k", texts=["noted"])
     assert [(line["method"], line["text"]) for line in app.logs()] == [("say", "noted")]
-    with pytest.raises(ShoalError, match="EXISTS"):
-        client.deploy(folder)
+    assert not client.deploy(folder)["changed"]
     app.delete()
     assert record not in client.apps()
 

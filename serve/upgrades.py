@@ -1,0 +1,64 @@
+"""Giving an app another bundle. Its leader does all of it, so this gateway may die at any point."""
+
+import contextlib
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from shoal import wiring
+from shoal.chains import Chain
+from shoal.directory.tables import Deployment
+from shoal.errors import ShoalError
+from shoal.serve.apps import record
+from shoal.serve.deploys import Hash
+from shoal.serve.routing import Body, OwnerRoute, Visit, json_response
+
+router = APIRouter(route_class=OwnerRoute)
+
+
+class Upgrade(Body):
+    bundle: Hash
+    drop: list[Annotated[str, Field(min_length=1)]] | None = None
+
+
+@router.post("/apps/{app}/upgrade")
+async def upgrade(visit: Visit) -> Response:
+    wanted, group = await visit.parse(Upgrade), visit.line.group
+    await visit.directory("call", "hold_bundle", hash=wanted.bundle)
+    args, wait_s = (
+        {"bundle": wanted.bundle, "drop": wanted.drop or []},
+        visit.settings.upgrade_seconds,
+    )
+    try:
+        await group.run("strong", "__newest_event")  # without a leader, fail in the usual time
+        _, done = await group.run(
+            "call", "__upgrade", args, chain=Chain(visit.account), wait_s=wait_s
+        )
+    except ShoalError as error:
+        if error.code != "TIMEOUT":
+            raise
+        raise _open("the upgrade may have taken effect") from None
+    with contextlib.suppress(ShoalError):
+        if (await group.run("strong", "__told", wait_s=visit.settings.deploy_seconds))[1]:
+            app, warnings = await _upgraded(visit)
+            done["warnings"] += warnings
+            return json_response(record(app) | done)
+    raise _open(
+        "the app runs the new bundle, but the directory, or an app that it hears, has yet to learn "
+        "that, which happens by itself"
+    )
+
+
+async def _upgraded(visit: Visit) -> tuple[Deployment, list[str]]:
+    """The app's record and its warnings, once the replicas that can be reached have switched."""
+    found = await visit.directory("strong", "wired", id=visit.deployment.id)
+    app, *neighbours = msgspec.convert(found, list[Deployment])
+    line = visit.station.line(app)
+    await line.group.poll("passes", app.first_index - 1)
+    return app, wiring.warnings([app, *neighbours], app, (await line.code.follow()).abi)
+
+
+def _open(problem: str) -> ShoalError:
+    return ShoalError("TIMEOUT", f"{problem}. It is safe to send the same upgrade again")

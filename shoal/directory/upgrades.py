@@ -1,0 +1,41 @@
+"""An app's log decides which bundle it runs. The directory follows."""
+
+from shoal.directory.apps import with_neighbours
+from shoal.directory.bundles import whole_bundle
+from shoal.directory.tables import Bundle, Deployment, Receiver, Upgrade, app, bundles, deployments
+from shoal.sdk import Context
+
+
+@app.transition
+def hold_bundle(ctx: Context, hash: str) -> None:
+    """Keep it for another day, though no app uses it yet."""
+    whole_bundle(hash).uploaded = ctx.now.timestamp()
+
+
+@app.observation
+def first_index(ctx: Context, id: str) -> int:
+    return deployments[id].first_index if id in deployments else 0
+
+
+@app.transition
+def upgraded(
+    ctx: Context,
+    id: str,
+    upgrade: Upgrade,
+    size: int,
+    receivers: list[Receiver],
+    narrower: list[str],
+) -> list[Deployment]:
+    """Note a switch, unless a later one is known. Returns the app with its neighbours."""
+    if not (deployment := deployments.get(id)):
+        return []
+    if upgrade.index > deployment.first_index:
+        bundles[deployment.bundle].apps -= 1
+        # If the news is more than a day late, the bundle's chunks may have gone.
+        absent = Bundle(size, deployment.owner, upgrade.time)
+        bundles.setdefault(upgrade.bundle, absent).apps += 1
+        deployment.bundle, deployment.first_index = upgrade.bundle, upgrade.index
+        deployment.receivers, deployment.narrower = receivers, narrower
+        deployment.last_upgrade = upgrade
+        deployment.revision += 1
+    return with_neighbours(deployment)
