@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import chains, counter, many, search, streams, watch
+from bench import chains, counter, flat, large, many, search, streams, watch
 from bench.figures import show
 from bench.load import require_wrk
 from tests.harness import Cluster
@@ -16,6 +16,8 @@ BENCHMARKS = {
     "chains": chains.run,
     "watch": watch.run,
     "many": many.run,
+    "flat": flat.run,
+    "large": large.run,
 }
 
 

@@ -1,6 +1,8 @@
 """File changes that survive a power cut, and that only their owner can read."""
 
+import contextlib
 import os
+import threading
 from pathlib import Path
 
 
@@ -27,6 +29,16 @@ def add(draft: Path, target: Path) -> None:
         target.touch(exist_ok=False)
         draft.replace(target)
     _sync(target.parent)
+
+
+def remove(path: Path) -> None:
+    """Unlink a file if there is one. A large one is slow to free, so a thread does that."""
+    with contextlib.suppress(FileNotFoundError):
+        file = path.open("rb")
+        try:
+            path.unlink()
+        finally:
+            threading.Thread(target=file.close).start()
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     # A replica that is further behind than these gets a snapshot.
     log_entries: PositiveInt = 20_000
     log_bytes: PositiveInt = 64 * MIB
+    # The log is kept whole while a snapshot travels. Past this it is cut, and that begins again.
+    max_log_bytes: PositiveInt = 256 * MIB
 
     # Blobs. The app's other calls wait while a run's puts are logged, so those are smaller.
     max_blob_bytes: PositiveInt = 47 * MIB

@@ -12,7 +12,7 @@ class Timing:
     # A voter stands unasked after 1 to 1.4 times this, and a leader with no quorum steps down.
     election_s: float = 1.0
     # How long the log is kept for a snapshot's receiver that stands still, as it does to install.
-    patience_s: float = 30.0
+    patience_s: float = 300.0
     # Appends with entries in flight to one follower. Few, so that what waits goes together.
     window: int = 2
     max_append_bytes: int = 1 << 20

@@ -1,6 +1,7 @@
 """Joins the consensus state machine to a store, a clock and the other replicas."""
 
 import asyncio
+import logging
 import random
 import time
 from collections import deque
@@ -25,6 +26,15 @@ ANNOUNCE_S = 0.03
 EAGER_ANNOUNCE_S = 0.001
 # A long backlog is applied in slices, with heartbeats between them.
 SLICE_S = 0.05
+# What one tick cuts from the log at most, for the same reason.
+CUT_ENTRIES = 8192
+CUT_BYTES = 8 * 1024 * 1024
+ENTRY_BYTES = 128  # what an entry takes in memory, beside its data
+NO_ROOM_S = 10
+# It is older than any log, so it is dropped unsent, and another is asked for.
+NO_SNAPSHOT = Snapshot(index=-1, term=0, members=[], size=0)
+
+logger = logging.getLogger(__name__)
 
 
 class SnapshotArrived(Exception):
@@ -173,8 +183,15 @@ class Log:
         if self._closed or (len(self._sizes) <= entries * 1.1 and self._size <= size * 1.1):
             return
         index = base = self.raft.base_index
-        keep_from = self.applied if self.raft.keep_from is None else self.raft.keep_from
-        while index < keep_from and (len(self._sizes) > entries or self._size > size):
+        last, least = base + CUT_ENTRIES, self._size - CUT_BYTES
+        held = self._size + ENTRY_BYTES * len(self._sizes)
+        if self.raft.keep_from is not None and held <= self._settings.max_log_bytes:
+            last = min(last, self.raft.keep_from)
+        while (
+            index < last
+            and self._size > least
+            and (len(self._sizes) > entries or self._size > size)
+        ):
             self._size -= self._sizes.popleft()
             index += 1
         if index > base:
@@ -190,7 +207,12 @@ class Log:
             self.tasks.start(self._make_snapshot())
 
     async def _make_snapshot(self) -> None:
-        index, size = await asyncio.to_thread(snapshots.make, self._store.folder)
-        term, members = self.raft.position(index)
-        self.raft.offer(Snapshot(index=index, term=term, members=members, size=size))
+        snapshot = NO_SNAPSHOT
+        match await asyncio.to_thread(snapshots.make, self._store):
+            case None:
+                logger.warning("%s: the disk has no room for a snapshot", self._store.folder)
+                await asyncio.sleep(NO_ROOM_S)
+            case index, size if index >= self.raft.base_index:
+                snapshot = Snapshot(index, *self.raft.position(index), size)
+        self.raft.offer(snapshot)
         self._flush()

@@ -19,6 +19,7 @@ from shoal.replica.live import Live
 from shoal.replica.log import Log
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.once import Begun, finish
+from shoal.replica.scrub import scrub
 from shoal.replica.spools import Spools
 from shoal.replica.turns import Home, Turn, admit
 from shoal.replica.views import Views
@@ -46,12 +47,13 @@ class Service:
         self.views = Views(home, store, log, neighbours, partial(lane, views=True), app_log, stop)
         self.live = Live(home, log, self.reader, self.views, stop)
         self.digester = Digester(home, store.folder)
-        self.spools = Spools(store.folder, self.reader, home.settings)
+        self.spools = Spools(store, home.settings, stop)
         self._home, self._signer = home, signer
         self._lane = lane(views=False)
         self._leading: Leader | None = None
         self._tasks = Tasks(stop)
         self._tasks.start(self._lead(neighbours, app_log, stop))
+        self._tasks.start(scrub(store))
 
     async def close(self) -> None:
         self.log.close()

@@ -7,18 +7,17 @@ it read from the store itself, a slow reader would keep the write-ahead log from
 import asyncio
 import os
 import secrets
-import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shoal import backups
 from shoal.backups import Header
 from shoal.errors import Failure
 from shoal.replica import export
-from shoal.store import Reader
+from shoal.store import Reader, Store, is_damage
 from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
@@ -26,20 +25,19 @@ if TYPE_CHECKING:
 
 MAX_SPOOLS = 2
 READ_BYTES = 1024 * 1024
-SPARE_DISK_BYTES = 256 * 1024 * 1024  # a backup must not be what fills the store's disk
 WAIT_S = 0.01
 BUSY = Failure("OVERLOADED", "too many backups of this app are under way: wait for one to end")
 NO_ROOM = Failure("UNAVAILABLE", "a backup needs as much free disk on a replica as the app takes")
 
 
 class _Spool:
-    def __init__(self, folder: Path, app: Header, settings: "Settings") -> None:
+    def __init__(self, store: Store, app: Header, settings: "Settings") -> None:
         self.read_at = time.monotonic()
         self._size = 0
         self._wanted = True
         # It has no name, so a crash leaves nothing behind.
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._writing = asyncio.ensure_future(asyncio.to_thread(self._write, folder, app, settings))
+        self._file = tempfile.TemporaryFile(dir=store.folder)  # noqa: SIM115
+        self._writing = asyncio.ensure_future(asyncio.to_thread(self._write, store, app, settings))
 
     async def read(self, offset: int) -> bytes:
         """The next bytes, which are none only at the end."""
@@ -55,8 +53,12 @@ class _Spool:
         await asyncio.gather(self._writing, return_exceptions=True)
         await asyncio.to_thread(self._file.close)  # freeing a large file takes a while
 
-    def _write(self, folder: Path, app: Header, settings: "Settings") -> None:
-        with closing(Reader(folder, settings)) as reader, reader.frozen() as state:
+    def _write(self, store: Store, app: Header, settings: "Settings") -> None:
+        with (
+            store.long_reads.begin(),
+            closing(Reader(store.folder, settings)) as reader,
+            reader.frozen() as state,
+        ):
             for data in backups.encode(export.parts(state, export.describe(state, app))):
                 if not self._wanted:
                     return
@@ -68,8 +70,10 @@ class _Spool:
 class Spools:
     """They last no longer than the store is open."""
 
-    def __init__(self, folder: Path, reader: Reader, settings: "Settings") -> None:
-        self._folder, self._reader, self._settings = folder, reader, settings
+    def __init__(
+        self, store: Store, settings: "Settings", stop: Callable[[BaseException], None]
+    ) -> None:
+        self._store, self._settings, self._stop = store, settings, stop
         self._open: dict[str, _Spool] = {}
         self._tasks = Tasks()
 
@@ -77,15 +81,19 @@ class Spools:
         """The id of a new backup, of the state as it is now."""
         if len(self._open) >= MAX_SPOOLS:
             return BUSY
-        needed = (len(self._open) + 1) * self._reader.used_bytes() + SPARE_DISK_BYTES
-        if shutil.disk_usage(self._folder).free < needed:
+        if not self._store.has_room(copies=len(self._open) + 1):
             return NO_ROOM
-        self._open[id := secrets.token_hex(8)] = _Spool(self._folder, app, self._settings)
+        self._open[id := secrets.token_hex(8)] = _Spool(self._store, app, self._settings)
         self._tasks.start(self._end_if_left(id))
         return id
 
     async def read(self, id: str, offset: int) -> bytes | None:
-        return await spool.read(offset) if (spool := self._open.get(id)) else None
+        try:
+            return await spool.read(offset) if (spool := self._open.get(id)) else None
+        except Exception as error:
+            if is_damage(error):  # so that the next attempt goes to another replica
+                self._stop(error)
+            raise
 
     async def end(self, id: str) -> None:
         if spool := self._open.pop(id, None):

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -16,6 +17,9 @@ DATABASE = "store.db"
 INCOMING = "incoming.db"
 OUTGOING = "outgoing.db"
 LOCK = "lock"
+CHECKED = "checked"  # its time is that of the last whole check
+# A copy must not be what fills the disk, so it leaves its own size free, up to this much.
+SPARE_BYTES = 256 * 1024 * 1024
 
 
 class Damaged(Exception):
@@ -50,12 +54,20 @@ def create(folder: Path) -> None:
     adopt(draft)
 
 
-def check(db: sqlite3.Connection) -> None:
+def check(db: sqlite3.Connection, *, whole: bool = True) -> None:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > FORMAT:
         raise Refused(f"the store has format {version}, and this shoal reads {FORMAT}: upgrade it")
-    if version < 1 or db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+    if version < 1 or (whole and db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",)):
         raise Damaged("the store failed its integrity check")
+
+
+def has_room(folder: Path, db: sqlite3.Connection, copies: int = 1) -> bool:
+    """Whether the disk can take copies of what the store holds."""
+    query = """SELECT (page_count - freelist_count) * page_size
+               FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    size: int = db.execute(query).fetchone()[0]
+    return shutil.disk_usage(folder).free >= copies * size + min(size, SPARE_BYTES)
 
 
 def adopt(draft: Path) -> None:
@@ -64,6 +76,7 @@ def adopt(draft: Path) -> None:
     for suffix in ("-wal", "-shm"):
         draft.with_name(DATABASE + suffix).unlink(missing_ok=True)
     replace(draft, draft.with_name(DATABASE))
+    draft.with_name(CHECKED).touch()
 
 
 def set_aside(folder: Path) -> Path:

@@ -105,12 +105,6 @@ class Reader:
         query = "SELECT space, keys, bytes FROM spaces WHERE space > ? ORDER BY space LIMIT ?"
         return self._db.execute(query, (after, PAGE_PLACES)).fetchall()
 
-    def used_bytes(self) -> int:
-        """How much of the store's file holds something."""
-        query = """SELECT (page_count - freelist_count) * page_size
-                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
-        return int(self._db.execute(query).fetchone()[0])
-
     def usage(self) -> tuple[int, int]:
         """The keys and bytes that the app has stored: neither derived rows nor the host's."""
         all_keys = all_bytes = 0

@@ -1,6 +1,7 @@
 """The one connection that writes a store."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -9,11 +10,19 @@ from typing import TYPE_CHECKING
 from msgspec import msgpack
 
 from shoal.consensus import Durable, Entry, Member, Ready, Snapshot
+from shoal.disk import remove
 from shoal.store import files, records
 from shoal.store.generations import Generations
+from shoal.store.long_reads import LongReads
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
+
+# A larger store would take too long to check at each waking, so it is checked while it serves.
+# Its vote and log are read whole at each opening, and SQLite reports other damage when it meets it.
+CHECKED_AT_OPEN_BYTES = 32 * 1024 * 1024
+CHECK_EVERY_S = 24 * 3600
+CHECKPOINT_PAGES = 1000
 
 _SET_BASE = "UPDATE meta SET base_index = ?, base_term = ?, base_members = ?"
 
@@ -23,7 +32,7 @@ class Store:
         """Open the store in `folder`, or make an empty one. Raises Damaged or Refused."""
         self.folder = folder
         self._settings = settings
-        self._synchronous = ""
+        self._pragmas: dict[str, object] = {}
         with ExitStack() as opened:
             self._lock = opened.enter_context(closing(files.Lock(folder)))
             path = folder / files.DATABASE
@@ -32,7 +41,10 @@ class Store:
             if not path.exists() or not path.stat().st_size:
                 raise files.Damaged("the store's file is missing or empty")
             self._db = opened.enter_context(closing(files.connect(path)))
-            files.check(self._db)
+            self.long_reads = opened.enter_context(closing(LongReads(path)))
+            files.check(self._db, whole=path.stat().st_size <= CHECKED_AT_OPEN_BYTES)
+            for left in (files.INCOMING, files.OUTGOING):
+                remove(folder / left)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA journal_size_limit = 16000000")
             self._db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable
@@ -107,14 +119,30 @@ class Store:
             db.execute("DELETE FROM log")
             db.execute("UPDATE meta SET id = ?, syncs = ?, term = ?, vote = ?", own)
             db.execute(_SET_BASE, (snapshot.index, snapshot.term, msgpack.encode(snapshot.members)))
+        self.long_reads.close()
         self._db.close()
         files.adopt(incoming)
 
+    def has_room(self, copies: int) -> bool:
+        return files.has_room(self.folder, self._db, copies)
+
+    def check_if_due(self) -> None:
+        """Read the whole file, unless that was done lately. Raises Damaged."""
+        mark = self.folder / files.CHECKED
+        if not mark.exists() or abs(time.time() - mark.stat().st_mtime) > CHECK_EVERY_S:
+            with self.long_reads.begin() as db:
+                files.check(db)
+            mark.touch()
+
+    def _set(self, pragma: str, value: object) -> None:
+        if self._pragmas.get(pragma) != value:
+            self._db.execute(f"PRAGMA {pragma} = {value}").fetchall()
+            self._pragmas[pragma] = value
+
     @contextmanager
     def _transaction(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
-        if (level := "FULL" if durable else "NORMAL") != self._synchronous:
-            self._db.execute(f"PRAGMA synchronous = {level}")
-            self._synchronous = level
+        self._set("synchronous", "FULL" if durable else "NORMAL")
+        self._set("wal_autocheckpoint", 0 if self.long_reads else CHECKPOINT_PAGES)
         with self._db as db:
             db.execute("BEGIN IMMEDIATE")
             yield db

@@ -36,7 +36,15 @@ class Target:
 
 class Ground:
     FAULTS = ("kill_replica", "kill_gateway", "kill_coordinator", "isolate", "cut_link")
-    FAULTS += ("cut_inward", "cut_outward", "fill_disk", "damage_store", "crash", "wipe", "cut_power")
+    FAULTS += (
+        "cut_inward",
+        "cut_outward",
+        "fill_disk",
+        "damage_store",
+        "crash",
+        "wipe",
+        "cut_power",
+    )
     # No two of these overlap, and all is refilled before the next.
     DESTRUCTIVE = ("damage_store", "wipe")
     # While one of these lasts, no call has to succeed.

@@ -16,7 +16,6 @@ from tests.chaos.ground import NODES, SETTINGS, Ground
 from tests.harness import LightCluster
 
 
-
 @contextmanager
 def in_process(folder):
     handler = logging.FileHandler(folder / "shoal.log")

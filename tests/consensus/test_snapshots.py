@@ -1,4 +1,4 @@
-from shoal.consensus import Chunk
+from shoal.consensus import Chunk, Timing
 from tests.consensus.group import Group
 
 
@@ -39,7 +39,7 @@ def test_a_receiver_that_dies_stops_holding_the_log():
     group.run_until(lambda: len(offsets(group)) == 3)
     group["c"].crash()
     assert group["a"].raft.keep_from == 2
-    group.run(31)
+    group.run(Timing().patience_s + 1)
     assert group["a"].raft.keep_from is None
 
 
