@@ -43,6 +43,7 @@ class Coordinator:
         self._dismissed: set[str] = set()  # nodes that no longer hold the directory
         self._watches: dict[str, Watch] = {}
         self._apps: dict[str, Deployment] = {}  # those that are awake
+        self._leftovers: list[Leftover] = []
         self._index = 0  # of the directory, when they were read
         self._chores: Counter[str] = Counter()  # by group. None of it starts until they are done
         self._arranged: object = None
@@ -83,11 +84,12 @@ class Coordinator:
                 agenda = msgspec.convert(await self._directory.run("strong", "agenda"), Agenda)
                 self._index, self._apps = self._directory.index, {a.id: a for a in agenda.awake}
                 self._roll.known = {node.name: node for node in agenda.nodes}
+                self._leftovers = [left for left in agenda.leftovers if self._roll.is_up(left.node)]
                 self._direct_directory()
                 self._direct_apps()
                 self._news.fire()
-                for leftover in agenda.leftovers:
-                    if self._roll.is_up(leftover.node) and not self._chores[leftover.group]:
+                for leftover in self._leftovers:
+                    if not self._chores[leftover.group]:
                         self._chore(leftover.group, self._erase(leftover))
                 if not self._swept:
                     await self._sweep()
@@ -132,8 +134,16 @@ class Coordinator:
         self._tasks.start(do())
 
     async def _end_actors(self, watch: Watch) -> None:
+        """A deleted app's actors erase their stores first, so that none is started for that."""
+
+        async def end(node: str) -> None:
+            if (leftover := Leftover(watch.group, node)) in self._leftovers:
+                await self._erase(leftover)
+            else:
+                await self._stop(watch.group, node)
+
         await watch.close()
-        await asyncio.gather(*(self._stop(watch.group, node) for node in watch.nodes))
+        await asyncio.gather(*map(end, watch.nodes))
 
     async def _stop(self, group: str, node: str) -> None:
         with contextlib.suppress(Unreachable, TimeoutError):

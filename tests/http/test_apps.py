@@ -1,8 +1,10 @@
 import hashlib
 import subprocess
+from unittest import mock
 
 import pytest
 
+from shoal.replica import Replica
 from tests.harness import APPS, App, error_of, eventually, ok, zipped
 
 
@@ -39,6 +41,17 @@ def test_an_app_is_created_described_and_deleted(light):
     with light.deploy("ledger.py", "shop.ledger", replicas=1):
         assert [ok(app.viewed("read", node=node))["result"] for node in range(3)] == [0, 0, 0]
     eventually(lambda: not list(light.data.glob(f"nodes/*/groups/{group}")))
+
+
+def test_a_deleted_apps_own_actors_erase_its_stores(light):
+    running = light.box.replicas
+    with mock.patch("tests.light.Replica", wraps=Replica) as started:
+        with light.deploy("ledger.py") as app:
+            group = app.settled()["id"]
+        eventually(lambda: not list(light.data.glob(f"nodes/*/groups/{group}")))
+        eventually(lambda: not any((group, node) in running for node in light.box.nodes))
+    # A look at the directory that the last erasure overtakes may start one more.
+    assert [call.args[0] for call in started.call_args_list].count(group) in (3, 4)
 
 
 def test_the_default_namespace_may_be_spelled_out(light, app):
