@@ -8,10 +8,10 @@ from tests.harness import eventually, ok
 STORE = Path(__file__).parents[2] / "examples" / "store"
 
 
-def test_a_checkout_is_paid_or_gives_its_stock_back(cluster):
+def test_a_checkout_is_paid_or_gives_its_stock_back(light):
     with ExitStack() as deployed:
         accounts, catalog, inventory, orders = (
-            deployed.enter_context(cluster.deploy(path.read_text(), path.stem, replicas=1))
+            deployed.enter_context(light.deploy(path.read_text(), path.stem, replicas=1))
             for path in sorted(STORE.glob("*.py"))
         )
         catalog.call("add_category", name="kitchen")
@@ -21,7 +21,7 @@ def test_a_checkout_is_paid_or_gives_its_stock_back(cluster):
 
         def checkout(order, count):
             body = {"customer": "c", "items": {"mug": count}}
-            ok(cluster.request("PUT", f"{orders.path}/routes/{order}", json=body))
+            ok(light.request("PUT", f"{orders.path}/routes/{order}", json=body))
             ended = ("paid", "failed")
             return eventually(
                 lambda: (o := ok(orders.get(f"/routes/{order}")))["status"] in ended and o
