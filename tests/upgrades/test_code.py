@@ -8,7 +8,7 @@ from unittest import mock
 from shoal.abi_copy import AbiCopy
 from shoal.store import Reader
 from tests.harness import error_of, eventually, ok
-from tests.upgrades.versions import shop, upgrade
+from tests.upgrades.versions import shop, stored, upgrade
 
 HEAD = """\
 from shoal.sdk import App
@@ -199,5 +199,6 @@ def test_a_new_schedule_starts_now_and_a_removed_one_ends(light):
         old = app.view("counts")["old"]
         eventually(lambda: app.view("counts").get("new", 0) > 2)
         assert app.view("counts")["old"] == old
-        ok(upgrade(app, source("")))
+        last = ok(upgrade(app, source(every("hourly", 3600))))["lastUpgrade"]
         eventually(lambda: not any(r["outbox"] for r in app.settled()["replicas"]))
+        assert float(dict(stored(app)["!schedules"])["hourly"]) == last["time"]

@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import httpx
 import pytest
 
+from shoal import values
 from shoal.directory import DIRECTORY
+from shoal.jobs import Call, Job, Ticket
 from shoal.replica.aftermath import Aftermath
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.upgrades import Upgrades
-from tests.harness import LightCluster, error_of, eventually, ok
+from tests.harness import LightCluster, error_of, eventually, ok, zipped
 from tests.upgrades.versions import group_of, rows_of, shop, stored, upgrade
 
 ROWS = 60
@@ -137,6 +140,21 @@ def test_two_upgrades_at_once_take_turns(app, pool):
     assert record["bundle"] != record["lastUpgrade"]["previous"]
     assert {r["bundle"] for r in ok(app.get("/attestation"))["replicas"]} == {record["bundle"]}
     migrated_once(app)
+
+
+def test_a_resent_upgrade_does_not_undo_a_later_one(small, app):
+    args = values.encode({**ok(small.post("/bundles", content=zipped(NEW))), "drop": []})
+    station = small.box.gateways["node0"].station
+
+    async def send(resent):
+        job = Job("call", [Call("__upgrade", args)], source="shoal", resent=resent)
+        job.ticket = Ticket("a gateway", 0, 0)
+        return await station._lines[group_of(app)].group.send(job, time.monotonic() + 30)
+
+    first = small.box.run(send(False))
+    later = ok(upgrade(app, NEW + "# later"))
+    assert small.box.run(send(True)) == first
+    assert not ok(upgrade(app, NEW + "# later"))["changed"] and later["changed"]
 
 
 def test_a_replica_that_missed_it_gets_the_new_code_and_indexes_in_a_snapshot(small, app):

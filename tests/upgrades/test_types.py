@@ -3,6 +3,7 @@
 import json
 
 from tests.harness import error_of, eventually, ok, zipped
+from tests.sandbox.test_components import component
 from tests.upgrades.versions import refused, shop, stored, upgrade
 
 SPLIT = """
@@ -172,3 +173,13 @@ def test_a_wrongly_declared_migration_is_refused_at_its_line(light):
     ]:
         error = light.post("/bundles", content=zipped(shop(more=declared))).json()["error"]
         assert expected in error["message"] and error["line"] == len(shop().splitlines()) + 1
+
+
+def test_a_component_that_knows_nothing_of_migrations_loses_no_data(light):
+    abi = {"collections": [{"name": "items", "schema": {"type": "object"}}]}
+    other = component('{"outcomes": [{"result": 1}]}', loaded={"version": 1, "abi": abi})
+    with light.deploy(shop()) as app:
+        app.call("put", key="k", value={"name": "x"})
+        response = app.post("/upgrade", ok(light.post("/bundles", content=other)))
+        assert "the component can't do that" in response.text
+        assert app.view("size") == 1
