@@ -35,36 +35,31 @@ class Target:
 
 
 class Ground:
-    FAULTS = ("kill_replica", "kill_gateway", "kill_coordinator", "isolate", "cut_link")
-    FAULTS += (
-        "cut_inward",
-        "cut_outward",
-        "fill_disk",
-        "damage_store",
-        "crash",
-        "wipe",
-        "cut_power",
-    )
+    FAULTS = ("kill_replica", "kill_gateway", "kill_coordinator", "pause_replica", "isolate")
+    FAULTS += ("cut_link", "cut_inward", "cut_outward", "crash", "cut_power")
+    FAULTS += ("fill_disk", "damage_store", "wipe")
     # No two of these overlap, and all is refilled before the next.
     DESTRUCTIVE = ("damage_store", "wipe")
     # While one of these lasts, no call has to succeed.
     TOTAL = ("cut_power",)
     LENGTHS_S = (1, 2, 4, 12)
+    NAP_S = 8  # for which the sleeper is left alone
 
     def __init__(self, cluster, urls, tls=False):
         self.cluster, self.urls, self.tls = cluster, urls, tls
         self.nodes = sorted(urls)
 
-    def ask(self, node, method, path, body=None, *, ops=False):
-        cluster = self.cluster
+    def ask(self, node, method, path, body=None, *, ops=False, **options):
+        cluster, url = self.cluster, self.urls[node] + path
         headers = {"authorization": f"Bearer {cluster.ops_key if ops else cluster.key}"}
-        return cluster.http.request(method, self.urls[node] + path, json=body, headers=headers)
+        return cluster.http.request(method, url, json=body, headers=headers, **options)
 
     def status(self):
         """From the first node that gives one."""
         for node in self.nodes:
             with contextlib.suppress(httpx.TransportError):
-                if (answer := self.ask(node, "GET", "/ops/status", ops=True)).is_success:
+                answer = self.ask(node, "GET", "/ops/status", ops=True, timeout=8)
+                if answer.is_success:
                     status = answer.json()
                     status["directory"] |= {"app": "(directory)", "id": DIRECTORY}
                     return status

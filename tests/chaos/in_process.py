@@ -6,7 +6,7 @@ import random
 import shutil
 import sqlite3
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from shoal.launch.folder import open_nodes
@@ -22,7 +22,8 @@ def in_process(folder):
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(message)s"))
     logging.root.addHandler(handler)
     try:
-        with LightCluster(folder / "data", env=SETTINGS, nodes=NODES) as cluster:
+        env = SETTINGS | {"SHOAL_IDLE_SECONDS": "0.6"}  # waking costs little here
+        with LightCluster(folder / "data", env=env, nodes=NODES) as cluster:
             yield InProcess(cluster)
     finally:
         logging.root.removeHandler(handler)
@@ -31,6 +32,7 @@ def in_process(folder):
 
 class InProcess(Ground):
     FAULTS = (*Ground.FAULTS, "slow_network")
+    NAP_S = 2
 
     def __init__(self, cluster):
         self._box = box = cluster.box
@@ -72,6 +74,16 @@ class InProcess(Ground):
         found = (target.group, target.node) in self._box.replicas
         self._box.kill_replica(target.group, target.node, then)
         yield found
+
+    @contextmanager
+    def pause_replica(self, target):
+        with ExitStack() as pausing:
+            try:
+                pausing.enter_context(self._box.paused(target.group, target.node))
+                found = True
+            except KeyError:  # the app sleeps
+                found = False
+            yield found
 
     @contextmanager
     def kill_gateway(self, target):

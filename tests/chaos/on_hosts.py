@@ -23,7 +23,7 @@ def on_hosts(folder):
 
 
 class OnHosts(Ground):
-    FAULTS = (*Ground.FAULTS, "pause", "pause_replica", "kill_raylet", "kill_ray_head")
+    FAULTS = (*Ground.FAULTS, "pause", "kill_raylet", "kill_ray_head")
     LENGTHS_S = (*Ground.LENGTHS_S, 4, 12, 30, 80)  # Ray gives its head a minute
 
     def __init__(self, cluster):

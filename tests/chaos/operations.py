@@ -10,6 +10,7 @@ from tests.chaos.clients import APPS, BUSY
 from tests.harness import ok, zipped
 
 BEAT_S = 5
+PATIENCE_S = 10
 
 
 def source(app, version):
@@ -22,7 +23,9 @@ def source(app, version):
 
 
 class Operator:
-    ACTS = ("hand_over", "move", "drain")
+    """Each act takes a replica, and the nodes that hold its group."""
+
+    ACTS = ("hand_over", "move", "drain", "upgrade")
 
     def __init__(self, ground, journal):
         self._ground, self._journal = ground, journal
@@ -32,40 +35,43 @@ class Operator:
     def deploy(self):
         ground, node = self._ground, self._ground.nodes[0]
         for app in APPS:
-            ok(ground.ask(node, "POST", "/apps", {"name": app, **self._bundle(app, node)}))
+            bundle = ok(ground.ask(node, "POST", "/bundles", content=zipped(source(app, 0))))
+            ok(ground.ask(node, "POST", "/apps", {"name": app, **bundle}))
 
-    def hand_over(self, target, group):
-        node = target.rng.choice(_holders(group))
-        self._try("handovers", target, f"/ops/apps/{target.app}/leader", {"node": node})
+    def hand_over(self, target, holders):
+        body = {"node": target.rng.choice(holders)}
+        self.done["handovers"] += bool(self._try(target, f"/ops/apps/{target.app}/leader", body))
 
-    def move(self, target, group):
-        free = [node for node in self._ground.nodes if node not in _holders(group)]
-        if free:
+    def move(self, target, holders):
+        if free := [node for node in self._ground.nodes if node not in holders]:
             body = {"from": target.node, "to": target.rng.choice(free)}
-            self._try("moves", target, f"/ops/apps/{target.app}/move", body)
+            self.done["moves"] += bool(self._try(target, f"/ops/apps/{target.app}/move", body))
 
     def drain(self, target, _):
-        self._try("drains", target, f"/ops/nodes/{target.node}/drain")
+        self.done["drains"] += bool(self._try(target, f"/ops/nodes/{target.node}/drain"))
 
     def undrain(self, node):
         with contextlib.suppress(httpx.TransportError):
             self._ground.ask(node, "DELETE", f"/ops/nodes/{node}/drain", ops=True)
 
-    def _try(self, what, target, path, body=None):
-        with contextlib.suppress(httpx.TransportError):
-            answer = self._ground.ask(target.other, "POST", path, body, ops=path.startswith("/ops"))
-            self._journal.note(f"  {path} {body or ''}: {answer.status_code} {answer.text:.100}")
-            assert answer.status_code != 500, answer.text
-            self.done[what] += answer.is_success
+    def upgrade(self, target, _):
+        """One whose outcome is open is sent again next time, so versions only go up."""
+        app = target.app
+        content = zipped(source(app, self._versions[app] + 1))
+        bundle = self._try(target, "/bundles", content=content)
+        if bundle and self._try(target, f"/apps/{app}/upgrade", bundle):
+            self._versions[app] += 1
+            self.done["upgrades"] += 1
 
-    def _bundle(self, app, node):
-        self._versions[app] += 1
-        content = zipped(source(app, self._versions[app]))
-        cluster = self._ground.cluster
-        headers = {"authorization": f"Bearer {cluster.key}"}
-        url = f"{self._ground.urls[node]}/bundles"
-        return ok(cluster.http.post(url, content=content, headers=headers))
-
-
-def _holders(group):
-    return [replica["node"] for replica in group["replicas"]]
+    def _try(self, target, path, body=None, **options):
+        """The answer, if it succeeded."""
+        options |= {"ops": path.startswith("/ops"), "timeout": PATIENCE_S}
+        try:
+            answer = self._ground.ask(target.other, "POST", path, body, **options)
+        except httpx.TransportError as error:
+            self._journal.note(f"  {path}: {error!r}")
+            return None
+        self._journal.note(f"  {path}: {answer.status_code} {answer.text:.150}")
+        # A replica may have moved since the target was chosen.
+        assert answer.is_success or answer.status_code in (400, 409, 503), answer.text
+        return answer.json() if answer.is_success else None

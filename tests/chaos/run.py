@@ -3,17 +3,21 @@
 import contextlib
 import itertools
 import json
+import shutil
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from random import Random
 
+import httpx
+
 from tests.chaos import checks, stores
-from tests.chaos.clients import APPS, BUSY, READERS, SLEEPER, Clients
+from tests.chaos.clients import APPS, BUSY, READERS, Clients
 from tests.chaos.ground import Target
 from tests.chaos.journal import Attempt, Frame, Journal
 from tests.chaos.operations import BEAT_S, Operator
-from tests.harness import eventually
 
 # These tell a cluster that is stuck from one on a slow machine. They are no targets.
 PROGRESS_S = 60
@@ -21,24 +25,25 @@ RECOVERY_S = 240
 
 
 class Run:
-    def __init__(self, ground, folder, seed, *, faults=None, lengths_s=None, nap_s=8):
+    def __init__(self, ground, folder, seed, *, faults=None, lengths_s=None, nap_s=None):
         self.ground, self.folder, self.seed = ground, folder, seed
         self._faults, self._lengths_s = faults or ground.FAULTS, lengths_s or ground.LENGTHS_S
         self.journal = Journal(folder)
         self._operator = Operator(ground, self.journal)
-        self._clients = Clients(ground, self.journal, seed, nap_s)
+        self._clients = Clients(ground, self.journal, seed, nap_s or ground.NAP_S)
+        self._groups = {}  # the latest status of each, by name, with the directory first
         self.struck, self.counts = Counter(), Counter()
 
     def go(self, seconds, least_rounds=1):
         try:
             self._operator.deploy()
-            with self._clients:
-                status = self._recover()
+            with self._clients, self._counting_naps():
+                self._recover()
                 end = self.journal.now() + seconds
                 for number, names in enumerate(self._plan()):
                     if number >= least_rounds and self.journal.now() > end:
                         break
-                    status = self._round(Random(f"{self.seed} {number}"), names, status)
+                    self._round(Random(f"{self.seed} {number}"), names)
                 endings = self._wind_down()
             self._check(endings)
         except BaseException as error:
@@ -61,56 +66,51 @@ class Run:
                 doubled = second and first not in ground.TOTAL and rng.random() < 0.35
                 yield [first, second] if doubled else [first]
 
-    def _round(self, rng, names, status):
+    def _round(self, rng, names):
         ground, journal = self.ground, self.journal
         length_s = rng.choice(self._lengths_s) * rng.uniform(0.8, 1)
-        act, act_first = rng.choice([*Operator.ACTS, None]), rng.random() < 0.5
+        act, act_first = rng.choice(Operator.ACTS), rng.random() < 0.5
+        aimed = self._aim(Random(rng.random()), ground.nodes, apps_only=act != "hand_over")
+        operate = partial(getattr(self._operator, act), *aimed)
         spared = ground.nodes
-        with contextlib.ExitStack() as harming:
-
-            def operate():
-                group, target = self._aim(rng, status, ground.nodes, apps_only=act != "hand_over")
-                getattr(self._operator, act)(target, group)
-                time.sleep(rng.uniform(0, 0.5))
-
-            if act and act_first:
-                operate()
+        with ThreadPoolExecutor(1) as operator, contextlib.ExitStack() as harming:
+            if act_first:  # the fault may then strike in the middle of it
+                acting = operator.submit(operate)
+                time.sleep(rng.uniform(0, 0.7))
             for name in names:
-                _, target = self._aim(rng, status, spared)
+                target, _ = self._aim(rng, spared)
                 spared = [node for node in spared if node != target.node]
                 journal.note(f"{name}: {target.node}, {target.app}, with {target.other}")
                 if harming.enter_context(getattr(ground, name)(target)) is not False:
                     self.struck[name] += 1
                 time.sleep(rng.uniform(0, 0.5))
             began = journal.now()
-            if act and not act_first:
-                operate()
+            if not act_first:
+                acting = operator.submit(operate)
             if len(names) == 1 and names[0] not in ground.TOTAL:
                 self._until(lambda: self._stalled(began, [spared]), "a majority", PROGRESS_S)
             time.sleep(max(0, began + length_s - journal.now()))
             journal.note("heal")
-        status = self._recover()
+        acting.result()
+        self._recover()
         if set(names) & set(ground.DESTRUCTIVE):  # a sleeping app has yet to notice
-            status = self._recover(awake=True)
-        return status
+            for app in APPS:
+                self._until(partial(self._unwell, awake=app), "a refill")
 
-    def _aim(self, rng, status, nodes, *, apps_only=False):
+    def _aim(self, rng, nodes, *, apps_only=False):
         """A replica on one of `nodes`, and more often than not a leader."""
-        group = rng.choice(self._groups(status)[apps_only:])
+        group = rng.choice(list(self._groups.values())[apps_only:])
         holders = [replica["node"] for replica in group["replicas"] if replica["node"] in nodes]
         node, prefers_leader = rng.choice(holders), rng.random() < 0.5
         node = group["leader"] if prefers_leader and group["leader"] in nodes else node
         other = rng.choice(self.ground.others(node))
-        return group, Target(node, group["app"], group["id"], other, rng)
-
-    def _groups(self, status):
-        return [status["directory"], *(app for app in status["apps"] if app["app"] in APPS)]
+        return Target(node, group["app"], group["id"], other, rng), holders
 
     # Progress
 
-    def _until(self, lack, who, patience_s=RECOVERY_S):
+    def _until(self, lack, who, patience_s=None):
         """Wait until `lack()` names nothing."""
-        began, noted_s = time.monotonic(), 0
+        began, noted_s, patience_s = time.monotonic(), 0, patience_s or RECOVERY_S
         while missing := lack():
             self._clients.raise_errors()
             waited_s = time.monotonic() - began
@@ -129,49 +129,57 @@ class Run:
             if all(written.get((app, node), 0) < since for node in nodes)
         ]
 
-    def _recover(self, *, awake=False):
-        began, status = self.journal.now(), None
-
-        def unwell():
-            nonlocal status
-            if awake:
-                self._wake()
-            try:
-                status = self.ground.status()
-            except AssertionError as error:
-                return str(error)
-            for node in (node["node"] for node in status["nodes"] if node["drained"]):
-                self._operator.undrain(node)
-                return f"{node} is drained"
-            return self._unwell(status, awake)
-
+    def _recover(self):
+        began = self.journal.now()
         self._until(lambda: self._stalled(began, [[n] for n in self.ground.nodes]), "a node")
         self._until(lambda: self._clients.outstanding(due_by=began)[:9], "a message or a timer")
-        self._until(unwell, "the cluster")
-        asleep = any(group.get("asleep") for group in self._groups(status))
-        self.counts["rounds that ended with an app asleep"] += asleep
-        self.journal.note(f"whole{', and the sleeper sleeps' * asleep}")
-        return status
+        self._until(self._unwell, "the cluster")
+        self.journal.note("whole")
 
-    def _unwell(self, status, awake):
+    def _unwell(self, awake=None):
+        """What keeps the cluster from being whole, with the app `awake` woken."""
+        ground = self.ground
+        try:
+            if awake in APPS:
+                ground.ask(ground.nodes[0], "POST", f"/apps/{awake}/views", {"method": "read"})
+            status = ground.status()
+        except (AssertionError, httpx.TransportError) as error:
+            return [repr(error)]
         fit = {node["node"] for node in status["nodes"] if node["alive"] and not node["lost"]}
-        problems = [f"{node} is down" for node in self.ground.nodes if node not in fit]
+        problems = [f"{node} is down" for node in ground.nodes if node not in fit]
+        for node in (node["node"] for node in status["nodes"] if node["drained"]):
+            self._operator.undrain(node)
+            problems.append(f"{node} is drained")
         problems += ["there is no coordinator"] * (not status["coordinator"]["pid"])
-        problems += ["an app is missing"] * (len(self._groups(status)) <= len(APPS))
-        for group in self._groups(status):
+        ours = [app for app in status["apps"] if app["app"] in APPS]
+        problems += ["an app is missing"] * (len(ours) < len(APPS))
+        self._groups = {group["app"]: group for group in [status["directory"], *ours]}
+        for name, group in self._groups.items():
             roles = {replica["node"]: replica["role"] for replica in group["replicas"]}
-            size = min(3, len(self.ground.nodes)) if group["app"] in APPS else len(status["nodes"])
+            size = min(3, len(ground.nodes)) if name in APPS else len(ground.nodes)
             voting = group["leader"] and {*roles.values()} <= {"leader", "follower"}
-            resting = group.get("asleep") and not awake
+            resting = group.get("asleep") and name != awake
             if not (len(roles) == size and group.get("settled", True) and (voting or resting)):
-                problems.append(f"{group['app']} has not settled: {roles}")
+                problems.append(f"{name} has not settled: {roles}")
         return problems
 
-    def _wake(self):
-        view = {"method": "read"}
-        eventually(
-            lambda: self.ground.ask(self.ground.nodes[0], "POST", f"/apps/{SLEEPER}/views", view)
-        )
+    @contextlib.contextmanager
+    def _counting_naps(self):
+        def count():
+            asleep = set()
+            while not ended.wait(1):
+                with contextlib.suppress(AssertionError):
+                    now = {app["app"] for app in self.ground.status()["apps"] if app["asleep"]}
+                    self.counts["times an app was seen to fall asleep"] += len(now - asleep)
+                    asleep = now
+
+        ended = threading.Event()
+        (counter := threading.Thread(target=count)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            counter.join()
 
     # The end
 
@@ -179,10 +187,11 @@ class Run:
         self.journal.note("the callers stop")
         self._clients.stop_calling()
         self._until(lambda: self._clients.outstanding()[:9], "a message or a timer")
+        self._until(lambda: self._unwell() or self._sending(), "an outbox")
         endings = {}
-        for name in [group["app"] for group in self._groups(self.ground.status())]:
-            self._until(lambda name=name: self._copy_stores(name), "a replica")
-            first, *others = sorted((self.folder / "stores").glob(f"{name}.*.db"))
+        for name in list(self._groups):
+            self._until(partial(self._copy_stores, name), "a replica")
+            first, *others = sorted((self.folder / "stores" / name).glob("*/store.db"))
             assert others, f"{name} has one store"
             self.counts["rows compared between replicas"] += stores.compare(first, *others)
             if name in APPS:
@@ -192,21 +201,21 @@ class Run:
         self._until(lambda: [r for r in readers if read[r] < endings[r[0]].events], "a stream")
         return endings
 
+    def _sending(self):
+        """A call that was never answered may have left messages too."""
+        return [app for app in APPS if any(r["outbox"] for r in self._groups[app]["replicas"])]
+
     def _copy_stores(self, name):
-        """Copy a group's stores at a moment when all are level, and no app has mail to send."""
-        self._wake()
-        status = self.ground.status()
-        if problems := self._unwell(status, awake=True):
+        """Copy a group's stores, at a moment when all have applied the same."""
+        if problems := self._unwell(awake=name):
             return problems
-        groups = {group["app"]: group for group in self._groups(status)}
-        if busy := [app for app in APPS if any(r["outbox"] for r in groups[app]["replicas"])]:
-            return f"{busy} have messages to send"
-        (folder := self.folder / "stores").mkdir(exist_ok=True)
-        for old in folder.glob(f"{name}.*"):
-            old.unlink()
-        copies = {r["node"]: folder / f"{name}.{r['node']}.db" for r in groups[name]["replicas"]}
+        shutil.rmtree(folder := self.folder / "stores" / name, ignore_errors=True)
+        nodes = [replica["node"] for replica in self._groups[name]["replicas"]]
+        copies = {node: folder / node / "store.db" for node in nodes}
+        for path in copies.values():
+            path.parent.mkdir(parents=True)
         with ThreadPoolExecutor() as pool:
-            id = groups[name]["id"]
+            id = self._groups[name]["id"]
             list(pool.map(lambda node: self.ground.copy_store(node, id, copies[node]), copies))
         applied = {node: stores.applied(path) for node, path in copies.items()}
         return len({*applied.values()}) > 1 and f"{name} is not level: {applied}"

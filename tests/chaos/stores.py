@@ -7,11 +7,13 @@ import sqlite3
 from itertools import zip_longest
 
 from shoal.replica import timers
+from shoal.settings import Settings
+from shoal.store import Reader
 from tests.chaos.checks import Ending
 
 # All that applying entries writes, each table in an order of its own.
 QUERIES = {
-    "meta": "SELECT outbox_size, ring_size, ring_dropped FROM meta",
+    "meta": "SELECT version, generations, outbox_size, ring_size, ring_dropped FROM meta",
     "state": "SELECT * FROM state ORDER BY space, key",
     "spaces": "SELECT * FROM spaces ORDER BY space",
     "ring": "SELECT * FROM ring ORDER BY position",
@@ -44,24 +46,18 @@ def compare(first, *others):
             for table, query in QUERIES.items():
                 for ours, theirs in zip_longest(one.execute(query), two.execute(query)):
                     assert ours == theirs, (
-                        f"{first.name} and {other.name} differ in {table}: "
-                        f"{ours!r:.300} and {theirs!r:.300}"
+                        f"{first} and {other} differ in {table}: {ours!r:.300} and {theirs!r:.300}"
                     )
                     rows += 1
     return rows
 
 
 def ending(path, beat_s):
-    with _opened(path) as db:
-
-        def value(space, key):
-            row = db.execute("SELECT value FROM state WHERE space = ? AND key = ?", (space, key))
-            return json.loads(next(row, ["0"])[0])
-
-        parked = db.execute("SELECT message FROM outbox WHERE due IS NULL").fetchone()
-        assert not parked, f"{path.name} has a parked message: {parked}"
-        began = value(timers.SPACE, "")
-        return Ending(value("counts", "n"), value("counts", "events"), began, beat_s)
+    with contextlib.closing(Reader(path.parent, Settings())) as reader, reader.frozen():
+        assert not reader.outbox.count_parked(), f"{path} has a parked message"
+        keys = ("n", "events")
+        count, events = (int(json.loads(reader.get("counts", key) or "0")) for key in keys)
+        return Ending(count, events, float(reader.get(timers.SPACE, "") or 0), beat_s)
 
 
 def damage(folder, rng):

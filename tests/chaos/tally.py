@@ -11,18 +11,28 @@ BEAT_S = 0
 VERSION = 0
 
 app = App()
-counts = app.collection("counts", int)
+Count = str if VERSION % 2 else int  # so that an upgrade has to migrate
+counts = app.collection("counts", Count)
 # Rows for a snapshot to carry, and to take room on a disk.
 latest = app.collection("latest", str)
 
 
+@app.migrate("counts")
+def convert(key: str, old: Any) -> Any:
+    return Count(old)
+
+
+def _next(name: str) -> int:
+    counts[name] = Count(int(counts.get(name, 0)) + 1)
+    return int(counts[name])
+
+
 def _emit(ctx: Context, kind: str, **data: Any) -> None:
-    counts["events"] = counts.get("events", 0) + 1
-    ctx.emit(kind, {"serial": counts["events"], **data})
+    ctx.emit(kind, {"serial": _next("events"), **data})
 
 
 def _count(ctx: Context, tag: str) -> int:
-    counts["n"] = value = counts.get("n", 0) + 1
+    value = _next("n")
     latest[str(value % 500)] = tag * 20
     _emit(ctx, "counted", tag=tag, value=value, at=ctx.now.timestamp(), version=VERSION)
     return value
@@ -57,7 +67,7 @@ def receive(ctx: Context, tag: str) -> int:
 
 @app.observation
 def read(ctx: Context) -> int:
-    return counts.get("n", 0)
+    return int(counts.get("n", 0))
 
 
 def _hear(peer: str) -> None:
