@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import ray
 from ray.exceptions import RayError
 
+from shoal.actors.labels import placement
 from shoal.actors.network import COORDINATOR, NAMESPACE, RayNetwork, replica_name
 from shoal.actors.replica import LASTING, start_replica
 from shoal.coordination.coordinator import Coordinator
@@ -54,5 +55,5 @@ class CoordinatorActor(Coordinator):
 _actor: Any = ray.remote(CoordinatorActor)
 
 
-def start_coordinator(settings: "Settings") -> Any:
-    return _actor.options(name=COORDINATOR, **LASTING).remote(settings)
+def start_coordinator(node: Node, settings: "Settings") -> Any:
+    return _actor.options(name=COORDINATOR, **LASTING, **placement(node)).remote(settings)

@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import ActorDiedError, RayTaskError
+from ray.core.generated import gcs_pb2
+from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from shoal.network import Unreachable
 
@@ -17,6 +19,10 @@ COORDINATOR = "coordinator"
 # Calls to a paused actor never fail, so they would pile up without end.
 MAX_UNANSWERED = 128
 LOOK_UP_AGAIN_S = 0.05
+# Only Ray's head knows the names, and while it is gone a look-up doesn't return.
+LOOK_UP_S = 3
+LOOK_UPS_AT_ONCE = 8
+ALIVE = vars(gcs_pb2)["ActorTableData"].ALIVE
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +35,7 @@ def replica_name(group: str, node: str) -> str:
 class _Contact:
     handle: Any = None
     lookup: asyncio.Future[Any] | None = None
+    waiting: asyncio.Future[Any] | None = None  # for the look-up, but not for long
     looked_at: float = 0
     unanswered: int = 0
 
@@ -36,6 +43,7 @@ class _Contact:
 class RayNetwork:
     def __init__(self) -> None:
         self._contacts: dict[str, _Contact] = {}
+        self._looking = ThreadPoolExecutor(LOOK_UPS_AT_ONCE, "look-up")
 
     def ask(self, group: str, node: str, method: str, *args: Any) -> asyncio.Future[Any]:
         return self._ask_actor(replica_name(group, node), method, *args)
@@ -43,8 +51,22 @@ class RayNetwork:
     def ask_coordinator(self, method: str, *args: Any) -> asyncio.Future[Any]:
         return self._ask_actor(COORDINATOR, method, *args)
 
+    def greet(self, group: str, node: str) -> None:
+        """See to it that this replica can be reached without Ray's head.
+
+        A handle learns where its actor is, and follows it from then on, only once it is called.
+        """
+        name = replica_name(group, node)
+        contact = self._contact(name)
+        known = contact.handle is not None and contact.handle._get_local_state() == ALIVE
+        if not known and not contact.unanswered:
+            self._ask_actor(name, "__ray_ready__").cancel()  # the answer is of no interest
+
+    def _contact(self, name: str) -> _Contact:
+        return self._contacts.get(name) or self._contacts.setdefault(name, _Contact())
+
     def _ask_actor(self, name: str, method: str, *args: Any) -> asyncio.Future[Any]:
-        contact = self._contacts.get(name) or self._contacts.setdefault(name, _Contact())
+        contact = self._contact(name)
         loop = asyncio.get_running_loop()
         answer = loop.create_future()
         if contact.unanswered >= MAX_UNANSWERED:
@@ -78,12 +100,15 @@ class RayNetwork:
             time.sleep(max(0, contact.looked_at + LOOK_UP_AGAIN_S - time.monotonic()))
             try:
                 contact.handle = ray.get_actor(name, NAMESPACE)
-            except ValueError:
+            except (ValueError, RayError):
                 contact.looked_at = time.monotonic()
 
         if contact.lookup is None or contact.lookup.done():
-            contact.lookup = asyncio.get_running_loop().run_in_executor(None, look_up)
-        return contact.lookup
+            contact.lookup = asyncio.get_running_loop().run_in_executor(self._looking, look_up)
+        if contact.waiting is None or contact.waiting.done():
+            waiting = asyncio.wait([contact.lookup], timeout=LOOK_UP_S)
+            contact.waiting = asyncio.create_task(waiting)
+        return contact.waiting
 
     def _settle(self, contact: _Contact, answer: asyncio.Future[Any], done: Any) -> None:
         contact.unanswered -= 1

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 
+from shoal.actors.acquaintances import keep_in_touch
+from shoal.actors.labels import placement
 from shoal.actors.network import NAMESPACE, RayNetwork, replica_name
 from shoal.node import Node
 from shoal.replica import Replica
+from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -31,7 +34,10 @@ class ReplicaActor(Replica):
         sys.setswitchinterval(0.001)
         gc.freeze()
         gc.set_threshold(20_000)  # a batch's objects are freed before the collector has to look
-        super().__init__(group, app, node, settings, RayNetwork())
+        super().__init__(group, app, node, settings, network := RayNetwork())
+        if node.own_host:
+            directory = self._neighbours.directory
+            self._in_touch = Tasks().start(keep_in_touch(network, directory, group))
 
 
 _actor: Any = ray.remote(ReplicaActor)
@@ -39,5 +45,5 @@ _actor: Any = ray.remote(ReplicaActor)
 
 def start_replica(group: str, app: str, node: Node, settings: "Settings") -> Any:
     """The handle of a replica's actor, which is started unless it exists."""
-    named = _actor.options(name=replica_name(group, node.name), **LASTING)
+    named = _actor.options(name=replica_name(group, node.name), **LASTING, **placement(node))
     return named.remote(group, app, node, settings)

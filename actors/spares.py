@@ -27,8 +27,9 @@ def keep_spares() -> None:
     A worker that has run a task can't become an actor. These tasks can only run one at a time, so
     they all go to the same worker, and leave the others fresh.
     """
+    here = _task.options(label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()})
     for wanted in cycle(SPARES):
         while psutil.cpu_percent(PAUSE_S) > BUSY_PERCENT:
             pass
         with suppress(RayError):
-            ray.get([_task.remote() for _ in range(wanted + 1)])
+            ray.get([here.remote() for _ in range(wanted + 1)])

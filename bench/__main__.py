@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import chains, counter, flat, large, many, search, streams, watch
+from bench import chains, counter, flat, hosts, large, many, search, streams, watch
 from bench.figures import show
 from bench.load import require_wrk
 from tests.harness import Cluster
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "many": many.run,
     "flat": flat.run,
     "large": large.run,
+    "hosts": hosts.run,
 }
 
 
@@ -29,8 +30,9 @@ def main(names):
     for name in names:
         print(f"Running {name}", file=sys.stderr)
         run = BENCHMARKS[name]
-        options = getattr(sys.modules[run.__module__], "CLUSTER", {})
-        with tempfile.TemporaryDirectory() as at, Cluster(Path(at) / "data", **options) as cluster:
+        module = sys.modules[run.__module__]
+        kind, options = getattr(module, "KIND", Cluster), getattr(module, "CLUSTER", {})
+        with tempfile.TemporaryDirectory() as at, kind(Path(at) / "data", **options) as cluster:
             show(name, run(cluster))
 
 

@@ -12,6 +12,7 @@ from shoal.errors import ShoalError
 
 FORMAT = 1
 IDENTITY = "node.json"
+GROUPS = "groups"
 FIRST_ACCOUNT = "owner"
 # The hosts that stand for every address, each with one that leads to it.
 EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -65,6 +66,7 @@ class Node(msgspec.Struct, frozen=True):
     port: int
     tls: Tls | None = None
     public_url: str | None = None
+    own_host: bool = False  # it has a Ray node to itself
 
     @property
     def url(self) -> str:
@@ -89,7 +91,7 @@ class Node(msgspec.Struct, frozen=True):
         return socket.create_server((self.host, self.port), family=family, backlog=backlog)
 
     def group_folder(self, group: str) -> Path:
-        return self.folder / "groups" / group
+        return self.folder / GROUPS / group
 
     def identity(self) -> Identity:
         if not (identity := Identity.read(self.folder)):

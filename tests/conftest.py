@@ -5,6 +5,8 @@ import pytest
 
 from shoal import sandbox
 from tests.harness import Cluster, LightCluster
+from tests.hosts import lab
+from tests.hosts.cluster import HostCluster
 
 
 def pytest_generate_tests(metafunc):
@@ -22,13 +24,13 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"cluster", "own", "harmed"} & set(item.fixturenames):
+        if {"cluster", "hosts", "own", "harmed"} & set(item.fixturenames):
             item.add_marker("ray")
     # pytest groups tests by their parameters, which would set up a module's fixtures twice.
     places = {item: place for place, item in enumerate(items)}
     yield
     light_files = {item.path for item in items if "light" in item.fixturenames}
-    items.sort(key=lambda item: (_stage(item, light_files), places[item]))
+    items.sort(key=lambda item: (_stage(item, light_files), _turn_on_hosts(item), places[item]))
 
 
 def _stage(item, light_files):
@@ -37,6 +39,11 @@ def _stage(item, light_files):
         return 0, item.path in light_files  # a worker takes a whole file
     shares = bool({"light", "cluster"} & set(item.fixturenames))
     return 1, shares, "harmed" in item.fixturenames
+
+
+def _turn_on_hosts(item):
+    """The test that stops the hosts' nodes comes after all others that use them."""
+    return len({"hosts", "last_on_hosts"} & set(item.fixturenames))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -76,3 +83,17 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def can_have_hosts():
+    if reason := lab.missing():
+        assert not os.environ.get("CI"), reason
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def hosts(tmp_path_factory, can_have_hosts):
+    """Three test hosts, brought up by `ray up`. A test may harm them, but leaves them whole."""
+    with HostCluster(tmp_path_factory.mktemp("hosts")) as running:
+        yield running

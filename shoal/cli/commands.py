@@ -17,6 +17,7 @@ from shoal.cli import (
     chains,
     credentials,
     dev,
+    hosts,
     membership,
     output,
     people,
@@ -30,7 +31,7 @@ ARGS = "ARGS are name=value and name:=json pairs, or one JSON object."
 
 
 @click.group(
-    commands=[*people.GROUPS, *credentials.GROUPS, membership.ops],
+    commands=[*hosts.COMMANDS, *people.GROUPS, *credentials.GROUPS, membership.ops],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 def commands() -> None:

@@ -1,4 +1,4 @@
-"""The environment in which Ray runs: on loopback, behind a token, and calling nobody."""
+"""The environment in which Ray runs: behind a token, and calling nobody."""
 
 import os
 import secrets
@@ -8,10 +8,15 @@ from pathlib import Path
 from shoal.disk import make_folder
 from shoal.sandbox import cache_folder
 
+# Large messages pass through Ray's object store, and leave it at once.
+OBJECT_STORE_BYTES = 512 * 1024 * 1024
+
 FIXED = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # some heads report once, even with stats off
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+    # On any system, Ray then takes loopback unless it is given an address. Or it would find one
+    # by connecting a socket to a public name server.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",  # whoever reaches Ray's ports can run code
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_worker_niceness": "0",
@@ -32,8 +37,23 @@ FIXED = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 
+ON_A_HOST = {
+    # Ray would end every process a minute after it has lost the head. This is 23 days, which is
+    # about the most that fits in its counters of milliseconds.
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "2000000",
+    # A connection fails once what it sent has gone unacknowledged for this long. Or calls to a
+    # host that has vanished would hang, and TCP would be slow to notice that a cut has healed.
+    "RAY_grpc_client_keepalive_timeout_ms": "10000",
+    "RAY_num_workers_soft_limit": "8",  # or Ray would end the spares
+    "GRPC_ENABLE_FORK_SUPPORT": "0",  # the runtime starts programs after it has asked the head
+}
 
-def ray_environment(home: Path) -> dict[str, str]:
+
+def new_token() -> dict[str, str]:
+    return {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+
+def ray_environment(home: Path, particular: dict[str, str]) -> dict[str, str]:
     """`home` stands in for the user's own, which shoal never writes to."""
     make_folder(home)
     # Without this file, Ray asks the metadata addresses of three clouds where it is running.
@@ -47,8 +67,8 @@ def ray_environment(home: Path) -> dict[str, str]:
     return {
         **inherited,
         **FIXED,
+        **particular,
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "SHOAL_CACHE": str(cache_folder().absolute()),
     }

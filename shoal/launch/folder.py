@@ -1,4 +1,4 @@
-"""A local cluster's data folder, which holds a folder for each node."""
+"""Founding a cluster, and a local cluster's data folder, which holds a folder for each node."""
 
 import secrets
 import shutil
@@ -11,13 +11,14 @@ from shoal.consensus import Member
 from shoal.directory import DIRECTORY
 from shoal.disk import replace
 from shoal.errors import ShoalError
-from shoal.node import Identity, Node
+from shoal.node import GROUPS, IDENTITY, Identity, Node
 from shoal.settings import Settings
 from shoal.store import Store
 
 HOST = "127.0.0.1"
 DEFAULT_NODES = 3
 MAX_NODES = 9
+FOUNDING = "founding"
 
 
 def open_nodes(data: Path, port: int, count: int | None, settings: Settings) -> list[Node]:
@@ -50,20 +51,45 @@ def open_nodes(data: Path, port: int, count: int | None, settings: Settings) -> 
     return nodes
 
 
+def found_alone(folder: Path, name: str, settings: Settings) -> Identity:
+    """Found a cluster of one node, which the others then join, so that one rename decides."""
+    draft = folder / FOUNDING  # the folder itself may be a mount point, which can't be renamed
+    shutil.rmtree(draft, ignore_errors=True)
+    (identity,) = _found_in({name: draft}, settings)
+    replace(draft / IDENTITY, folder / IDENTITY)
+    finish_founding(folder)
+    return identity
+
+
+def finish_founding(folder: Path) -> None:
+    """A founding that was cut short holds if its identity is in place, and else leaves nothing."""
+    draft = folder / FOUNDING
+    if (folder / IDENTITY).exists() and (draft / GROUPS).exists():
+        replace(draft / GROUPS, folder / GROUPS)
+    shutil.rmtree(draft, ignore_errors=True)
+
+
 def _found(home: Path, count: int, settings: Settings) -> None:
-    """Write each node's identity and first directory store. They appear all at once, or not."""
+    """The nodes' folders appear all at once, or not."""
     draft = home.with_suffix(".new")
     shutil.rmtree(draft, ignore_errors=True)
-    names = [f"node{k}" for k in range(count)]
-    secret = secrets.token_bytes(32)
+    _found_in({f"node{k}": draft / f"node{k}" for k in range(count)}, settings)
+    replace(draft, home)
+
+
+def _found_in(folders: dict[str, Path], settings: Settings) -> list[Identity]:
+    """Write each node's first directory store, and then its identity."""
     with ExitStack() as opened:
-        stores = {}
-        for name in names:
-            node = Node(name, draft / name, HOST, 0)
-            Identity(name, names, secret, secrets.token_bytes(32)).write(node.folder)
-            stores[name] = opened.enter_context(
-                closing(Store(node.group_folder(DIRECTORY), settings))
+        stores = {
+            name: opened.enter_context(
+                closing(Store(Node(name, folder, HOST, 0).group_folder(DIRECTORY), settings))
             )
+            for name, folder in folders.items()
+        }
         for store in stores.values():
             store.found([Member(first.id, name, voter=True) for name, first in stores.items()])
-    replace(draft, home)
+    secret = secrets.token_bytes(32)
+    identities = [Identity(name, [*folders], secret, secrets.token_bytes(32)) for name in folders]
+    for identity in identities:
+        identity.write(folders[identity.node])
+    return identities

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -43,8 +44,15 @@ class Listening:
     def secure(self, data: Path) -> Tls | None:
         """Copy the certificate and key, so that a gateway that starts again serves the same."""
         file = data / TLS_FILE
+        file.unlink(missing_ok=True)
+        if not (given := self.read_certificate()):
+            return None
+        write_private(file, given[0].encode())
+        return Tls(file, given[1])
+
+    def read_certificate(self) -> tuple[str, str] | None:
+        """The chain with its key, and the certificate alone, in PEM."""
         if not (self.cert and self.key):
-            file.unlink(missing_ok=True)
             return None
         chain = read_certificates(self.cert)
         own = x509.load_pem_x509_certificate(chain.encode())
@@ -52,14 +60,16 @@ class Listening:
         if not begins <= datetime.now(UTC) <= ends:
             raise _refused(f"{self.cert} is valid only from {begins:%F %R} to {ends:%F %R} UTC")
         try:
-            write_private(file, f"{chain}\n".encode() + self.key.read_bytes())
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(file, password="")
+            pem = f"{chain}\n{self.key.read_text('utf-8-sig', 'replace')}"
+            with NamedTemporaryFile() as file:  # it can be loaded from nothing else
+                file.write(pem.encode())
+                file.flush()
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(file.name, password="")
         except OSError as error:
-            file.unlink(missing_ok=True)
             raise _refused(
                 f"{self.key} must be the key of {self.cert}, in PEM and without a password: {error}"
             ) from None
-        return Tls(file, own.public_bytes(Encoding.PEM).decode())
+        return pem, own.public_bytes(Encoding.PEM).decode()
 
     def place(self, nodes: list[Node], tls: Tls | None) -> list[Node]:
         if self.urls and len(self.urls) != len(nodes):

@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import psutil
 import ray
@@ -18,34 +19,36 @@ import ray
 from shoal.actors.coordinator import start_coordinator
 from shoal.actors.network import NAMESPACE
 from shoal.actors.spares import RESOURCES, keep_spares
+from shoal.errors import ShoalError
+from shoal.launch import banner
+from shoal.launch.environment import OBJECT_STORE_BYTES
+from shoal.launch.member import Member
+from shoal.launch.plan import Plan
 from shoal.launch.processes import end_session, is_alive
 from shoal.node import Node
 from shoal.serve.gateway import start_gateways
 from shoal.settings import Settings
 
-# Large messages pass through Ray's object store, and leave it at once.
-OBJECT_STORE_BYTES = 512 * 1024 * 1024
 AGENTS = ("/agent.py", "/agent/main.py", "Agent")  # their programs, and later their titles
 
 
 def main() -> None:
-    nodes, settings, scratch = pickle.load(sys.stdin.buffer)
+    task, settings, scratch = pickle.load(sys.stdin.buffer)
     _end_after(lambda: os.read(sys.stdin.fileno(), 1), scratch)  # the parent holds it open
     try:
-        _start_ray(nodes, settings, scratch)
-        _end_after(partial(_first_death, _essential_processes()), scratch)
-        start_coordinator(settings.plain())
-        start_gateways(nodes, settings)
-        keep_spares()
+        _raise_file_limit(settings)
+        if isinstance(task, Plan):
+            _run_host(task, settings, scratch)
+        else:
+            _run_alone(task, settings, scratch)
+    except ShoalError as error:
+        banner.step(error.message)
     except BaseException:
         traceback.print_exc()
-        _end(scratch)
+    _end(scratch)
 
 
-def _start_ray(nodes: list[Node], settings: Settings, scratch: str) -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 65_536 + settings.max_event_streams
-    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if most < 0 else min(wanted, most), most))
+def _run_alone(nodes: list[Node], settings: Settings, scratch: str) -> None:
     ray.init(
         "local",
         namespace=NAMESPACE,
@@ -57,16 +60,42 @@ def _start_ray(nodes: list[Node], settings: Settings, scratch: str) -> None:
         object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=scratch,
     )
+    essential = _essential_processes(ray._private.worker._global_node)
+    _end_after(partial(_first_death, essential), scratch)
+    start_coordinator(nodes[0], settings.plain())
+    start_gateways(nodes, settings)
+    keep_spares()
 
 
-def _essential_processes() -> list[psutil.Process]:
+def _run_host(plan: Plan, settings: Settings, scratch: str) -> None:
+    member = Member(plan)
+    essential = _essential_processes(member.start_ray(scratch, RESOURCES))
+    _end_after(partial(_first_death, essential), scratch)
+    _end_after(member.watch, scratch)
+    node = member.node(settings)
+    if plan.coordinates:
+        start_coordinator(node, settings.plain())
+    start_gateways([node], settings)
+    banner.step(f"{node.name} serves at {node.url}")
+    if plan.guest:
+        threading.Event().wait()
+    keep_spares()
+
+
+def _raise_file_limit(settings: Settings) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 + settings.max_event_streams
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if most < 0 else min(wanted, most), most))
+
+
+def _essential_processes(started: Any) -> list[psutil.Process]:
     """The raylet gives up when one of its agents dies, but takes half a minute to exit."""
-    head = ray._private.worker._global_node
-    assert head
-    gcs, raylet = (
-        psutil.Process(head.all_processes[kind][0].process.pid) for kind in ("gcs_server", "raylet")
+    raylet, *gcs = (
+        psutil.Process(each.process.pid)
+        for kind in ("raylet", "gcs_server")
+        for each in started.all_processes.get(kind, [])
     )
-    return [gcs, raylet, *(child for child in raylet.children() if _is_agent(child))]
+    return [raylet, *gcs, *(child for child in raylet.children() if _is_agent(child))]
 
 
 def _is_agent(process: psutil.Process) -> bool:
@@ -82,7 +111,10 @@ def _first_death(processes: list[psutil.Process]) -> None:
 
 def _end_after(wait: Callable[[], object], scratch: str) -> None:
     def watch() -> None:
-        wait()
+        try:
+            wait()
+        except Exception:
+            traceback.print_exc()
         _end(scratch)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -5,6 +5,7 @@ reaches every host that is up, whatever is cut between them. All of it ends with
 """
 
 import contextlib
+import itertools
 import os
 import shlex
 import shutil
@@ -18,16 +19,16 @@ from tests.offline import LAB_PREFIX, is_offline
 
 CHECKOUT = Path(__file__).parents[2]
 HOME = Path("/home")  # as every host sees its own
-BRIDGE = f"{LAB_PREFIX}bridge"
-SUBNET = "10.77.0"
 MAX_HOSTS = 9
-TOOLS = ("ip", "nft", "nsenter", "unshare", "rsync", "ssh", "ssh-keygen", "sshd")
+TOOLS = ("cron", "ip", "nft", "nsenter", "unshare", "rsync", "ssh", "ssh-keygen", "sshd")
+
+_numbers = itertools.count()
 
 RULES = """
-table bridge lab {
-  set cuts { type ipv4_addr . ipv4_addr; }
-  chain between { type filter hook forward priority 0; ip saddr . ip daddr @cuts drop; }
-}
+table bridge {name} {{
+  set cuts {{ type ipv4_addr . ipv4_addr; }}
+  chain between {{ type filter hook forward priority 0; ip saddr . ip daddr @cuts drop; }}
+}}
 """
 
 SSHD = """\
@@ -38,15 +39,16 @@ StrictModes no
 SetEnv {env}
 """
 
-# What outlasts a crash: the home, and the disk that is mounted in it.
+# What outlasts a crash: the home, the disk that is mounted in it, and the crontab.
 MACHINE = """
+for file in {etc}/*; do mount --bind "$file" "/etc/$(basename "$file")"; done
+mount --bind {folder}/crontabs /var/spool/cron/crontabs
 mount --bind {folder}/home {home}
-for file in passwd hosts nsswitch.conf; do mount --bind {etc}/$file /etc/$file; done
 {disk}
 echo; read
 """
 
-# The shell is the host's init. It reaps orphans, and takes the host down when its input closes.
+# The shell is the host's init. It reaps orphans, and takes the host down at its last `read`.
 BOOT = """
 for folder in /mnt /run /dev/shm; do mount -t tmpfs tmpfs $folder; done
 for path in {shared}; do
@@ -60,6 +62,7 @@ echo; read
 ip address add {address}/24 dev eth0
 ip link set eth0 up
 {sshd} -f /home/.ssh/sshd_config
+cron
 echo; read
 """
 
@@ -78,6 +81,8 @@ class Lab:
 
     def __init__(self, folder, env=None, shared=()):
         self.folder, self.hosts = Path(folder), []
+        number = next(_numbers) % 256
+        self.name, self.subnet = f"{LAB_PREFIX}{number}", f"10.77.{number}"  # it names the bridge
         self.env = {"LANG": "C.UTF-8", **(env or {})}
         self.shared = [CHECKOUT, sys.prefix, *shared]
 
@@ -88,9 +93,11 @@ class Lab:
         others = Path("/etc/passwd").read_text().splitlines()
         users = [f"root:*:0:0::{HOME}:/bin/bash", *(u for u in others if not u.startswith("root:"))]
         (etc / "passwd").write_text("\n".join(users) + "\n")
-        names = "".join(f"{address_of(k)} host{k}\n" for k in range(MAX_HOSTS))
+        names = "".join(f"{self.address_of(k)} host{k}\n" for k in range(MAX_HOSTS))
         (etc / "hosts").write_text(f"127.0.0.1 localhost\n{names}")
-        (etc / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+        (etc / "environment").write_text("".join(f"{k}={v}\n" for k, v in self.env.items()))
+        (etc / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
+        (etc / "resolv.conf").write_text("nameserver 127.0.0.1\n")  # where none listens
 
         ssh = self.folder / "ssh"
         ssh.mkdir()
@@ -100,17 +107,17 @@ class Lab:
         (ssh / "sshd_config").write_text(SSHD.format(home=HOME, env=env))
 
         # Left alone, a bridge takes the hardware address of a port, and changes it with them.
-        _run("ip", "link", "add", BRIDGE, "address", "02:00:00:00:00:ff", "type", "bridge")
-        _run("ip", "address", "add", f"{SUBNET}.1/24", "dev", BRIDGE)
-        _run("ip", "link", "set", BRIDGE, "up")
-        _run("nft", RULES)
+        _run("ip", "link", "add", self.name, "address", "02:00:00:00:00:ff", "type", "bridge")
+        _run("ip", "address", "add", f"{self.subnet}.1/24", "dev", self.name)
+        _run("ip", "link", "set", self.name, "up")
+        _run("nft", RULES.format(name=self.name))
         return self
 
     def __exit__(self, *_):
         for host in self.hosts:
             host.scrap()
-        _run("nft", "delete table bridge lab")
-        _run("ip", "link", "delete", BRIDGE)
+        _run("nft", f"delete table bridge {self.name}")
+        _run("ip", "link", "delete", self.name)
 
     def add(self, disk_bytes=None):
         """A new host, booted. With `disk_bytes`, its data folder is a disk of that size."""
@@ -119,10 +126,14 @@ class Lab:
         host.boot()
         return host
 
+    def address_of(self, number):
+        return f"{self.subnet}.{10 + number}"
+
     def cut(self, one, other, *, one_way=False):
         """Drop every packet from `one` to `other`, and those that go back unless `one_way`."""
         for source, target in [(one, other)] if one_way else [(one, other), (other, one)]:
-            _run("nft", f"add element bridge lab cuts {{ {source.address} . {target.address} }}")
+            link = f"{source.address} . {target.address}"
+            _run("nft", f"add element bridge {self.name} cuts {{ {link} }}")
 
     def isolate(self, host):
         for other in self.hosts:
@@ -130,7 +141,7 @@ class Lab:
                 self.cut(host, other)
 
     def heal(self):
-        _run("nft", "flush set bridge lab cuts")
+        _run("nft", f"flush set bridge {self.name} cuts")
 
 
 class Host:
@@ -138,11 +149,12 @@ class Host:
 
     def __init__(self, lab, number, disk_bytes):
         self.lab, self.number = lab, number
-        self.name, self.address = f"host{number}", address_of(number)
-        self._port, self._system = f"{LAB_PREFIX}{number}", None
+        self.name, self.address = f"host{number}", lab.address_of(number)
+        self._port, self._system = f"{lab.name}-{number}", None
         folder = lab.folder / self.name
         shutil.copytree(lab.folder / "ssh", folder / "home/.ssh")
         (folder / "home/.bashrc").touch()
+        (folder / "crontabs").mkdir()
         disk = f"mount --mkdir -t tmpfs -o size={disk_bytes} tmpfs {self.DATA}"
         script = MACHINE.format(
             folder=shlex.quote(str(folder)),
@@ -151,7 +163,7 @@ class Host:
             disk=disk if disk_bytes else "",
         )
         self._machine = self._shell(["unshare", "--mount"], script)
-        self.home, self.data = self.path(HOME), self.path(self.DATA)
+        self.home, self.data = folder / "home", self.path(self.DATA)
 
     def __repr__(self):
         return self.name
@@ -165,7 +177,7 @@ class Host:
         return self._system is not None
 
     def boot(self):
-        """Start it with its home as it was, and with nothing running but sshd."""
+        """Start it with its home as it was, and with sshd and cron."""
         assert not self.is_up
         script = BOOT.format(
             shared=shlex.join(map(str, self.lab.shared)),
@@ -179,21 +191,20 @@ class Host:
         (self._init,) = psutil.Process(self._system.pid).children()
         peer = ["eth0", "address", f"02:00:00:00:00:{self.number:02x}", "netns", self._init.pid]
         _run("ip", "link", "add", self._port, "type", "veth", "peer", "name", *peer)
-        _run("ip", "link", "set", self._port, "master", BRIDGE, "up")
+        _run("ip", "link", "set", self._port, "master", self.lab.name, "up")
         self._system.stdin.write(b"\n")
         assert self._system.stdout.readline(), f"{self} did not boot"
 
     def crash(self):
         """It vanishes. Its link goes first, so no peer gets a reset."""
         _run("ip", "link", "delete", self._port)
-        self._init.kill()  # and with it all in its PID namespace
-        self._system.communicate()
+        self._system.communicate(b"\n")  # as its init ends, the kernel kills all the rest
         self._system = None
 
     def scrap(self):
         if self.is_up:
             self.crash()
-        self._machine.communicate()
+        self._machine.communicate(b"\n")
 
     def pause(self):
         """Stop its processes. Its kernel goes on acknowledging packets."""
@@ -212,6 +223,14 @@ class Host:
     def processes(self):
         """Those that were started in the background, or over ssh."""
         return self._init.children(recursive=True)
+
+    def strays(self):
+        """How often since it booted it had no route for something, and asked a name server."""
+        rows = [row.split() for row in self.run("cat /proc/net/snmp").stdout.splitlines()]
+        counts = {}
+        for names, values in zip(rows[::2], rows[1::2], strict=True):
+            counts |= {names[0] + name: value for name, value in zip(names, values, strict=True)}
+        return int(counts["Ip:OutNoRoutes"]), int(counts["Udp:NoPorts"])
 
     def run(self, script, *, check=True, timeout_s=120):
         """Run a shell script in the host's home. Its errors are in the result's `stdout` too."""
@@ -243,10 +262,6 @@ class Host:
         )
         assert shell.stdout.readline(), f"{self} could not be set up"
         return shell
-
-
-def address_of(number):
-    return f"{SUBNET}.{10 + number}"
 
 
 def _run(*command):

@@ -4,13 +4,13 @@ import socket
 
 import pytest
 
-from tests.hosts.lab import Lab, missing
+from tests.hosts.lab import Lab
 
-pytestmark = [pytest.mark.ray, pytest.mark.long, pytest.mark.skipif(missing(), reason="no lab")]
+pytestmark = [pytest.mark.ray, pytest.mark.long]
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(tmp_path, can_have_hosts):
     with Lab(tmp_path) as made:
         yield made
 
