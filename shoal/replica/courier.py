@@ -74,6 +74,7 @@ class Courier:
 
     async def work(self) -> None:
         await self._writer.mailed.until(lambda: any(self._outbox.apps()))
+        await self._may_send()
         # A deploy or a restore may yet be undone, and then nothing must have come of it.
         while not await self._is_live():
             await asyncio.sleep(PAUSE_S)
@@ -82,6 +83,9 @@ class Courier:
                 self._serving.add(app)
                 self._writer.tasks.start(self._serve(app))
             await self._writer.mailed.wait()
+
+    async def _may_send(self) -> bool:
+        return not self._home.sending or await self._home.sending.wait()
 
     async def _is_live(self) -> bool:
         deadline = time.monotonic() + self._home.settings.request_seconds
@@ -93,7 +97,9 @@ class Courier:
 
     async def _serve(self, app: str) -> None:
         """One page at a time, so that messages are first tried in the order of their commits."""
-        while rows := self._outbox.ready(app, self._sent_up_to.get(app, 0)):
+        while await self._may_send() and (
+            rows := self._outbox.ready(app, self._sent_up_to.get(app, 0))
+        ):
             self._sent_up_to[app] = rows[-1][0]
             for row in await self._deliver(app, rows):
                 self._running[app] += 1

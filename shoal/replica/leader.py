@@ -59,6 +59,14 @@ class Leader:
             await asyncio.shield(sweep)
         await self.writer.reign.confirm()
 
+    async def look_at_clock(self) -> float:
+        """Start whatever is due, after the clock was moved. Returns when something next is."""
+        self.writer.mailed.fire()
+        await self.confirm()
+        if (blobs.next_due(self._reader) or inf) <= time.time():
+            await self._sweep_blobs()
+        return self._next_due()
+
     def _next_due(self) -> float:
         """When the app will next do something unasked."""
         if self.upgrades.aftermath.pending:

@@ -95,6 +95,9 @@ class Service:
             answers += [await finish(begun) for begun in self._begin(stretch, bool(answers))]
         return self._signer.batch(job, answers)
 
+    async def look_at_clock(self) -> float:
+        return await self._leader().look_at_clock()
+
     async def doze(self, until: float) -> Rest | None:
         return await self._leader().sleep.doze(until)
 

@@ -1,5 +1,6 @@
 """A call on its way to a sandbox: the checks at the door, and the run that they lead to."""
 
+import asyncio
 import hashlib
 import hmac
 import secrets
@@ -35,6 +36,7 @@ class Home:
     name: str
     secret: bytes
     settings: "Settings"
+    sending: asyncio.Event | None = None  # if there is one, messages wait until a test sets it
 
 
 @dataclass(slots=True)
