@@ -19,6 +19,7 @@ from shoal.cli import (
     dev,
     hosts,
     membership,
+    new,
     output,
     people,
     reports,
@@ -127,6 +128,7 @@ def deploy(
 
 
 commands.add_command(dev.dev)
+commands.add_command(new.new)
 
 
 @commands.command(epilog=ARGS)

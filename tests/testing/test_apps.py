@@ -1,7 +1,7 @@
 """shoal.testing, as an app's author uses it."""
 
 import asyncio
-import os
+import re
 import subprocess
 import sys
 import threading
@@ -15,6 +15,7 @@ from shoal.testing import Apps
 from tests.harness import APPS
 
 AGENT, KEEPER = APPS / "agent.py", APPS / "keeper.py"
+MANUAL = APPS.parents[1] / "docs" / "testing.md"
 SHOP = """
 from datetime import datetime
 from shoal.sdk import App, Context
@@ -197,11 +198,10 @@ def test_messages_that_never_end_fail_the_test_and_all_is_put_back(tmp_path):
     assert "shoal-testing" not in [thread.name for thread in threading.enumerate()]
 
 
-def test_a_new_app_passes_its_own_test_without_ray(tmp_path):
+def test_a_new_app_passes_its_own_tests_and_the_manuals_without_ray(tmp_path):
     def run(*words):
-        env = os.environ | {"PYTEST_ADDOPTS": "", "PYTEST_XDIST_WORKER": ""}
         command = [sys.executable, "-m", *words]
-        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert "shoal dev tally" in run("shoal", "new", "tally").stdout
     (tmp_path / "tally" / "app.py").write_text((tmp_path / "tally" / "app.py").read_text() + "#\n")
@@ -213,5 +213,7 @@ def test_a_new_app_passes_its_own_test_without_ray(tmp_path):
         "def pytest_sessionfinish():\n"
         "    assert 'ray' not in sys.modules and not faulthandler.is_enabled()"
     )
+    manual = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S)
+    (tmp_path / "tally" / "test_manual.py").write_text("".join(manual))
     tested = run("pytest", "-p", "shoal.pytest_plugin")
-    assert (tested.returncode, "2 passed" in tested.stdout) == (0, True), tested.stdout
+    assert (tested.returncode, "4 passed" in tested.stdout) == (0, True), tested.stdout
