@@ -13,7 +13,7 @@ from shoal.abi import Abi, Route, Schema, Verb
 from shoal.chains import Chain
 from shoal.directory.access import INVITED
 from shoal.errors import ShoalError
-from shoal.jobs import Job, read_answer
+from shoal.jobs import Job, read_answer, timeout
 from shoal.names import KEY_PREFIX
 from shoal.serve import calls, web
 from shoal.serve.gate import no_key
@@ -60,10 +60,13 @@ async def serve(visit: Visit) -> Response:
     try:
         result = read_answer(await calls.send(visit, job)).result
     except ShoalError as error:
-        response = error_response(error, error.details.get("status"))
-    else:
-        response = await web.response(visit, bytes(result))
-    return web.confined(response)
+        return web.confined(error_response(error, error.details.get("status")))
+    try:
+        return web.confined(await web.response(visit, bytes(result)))
+    except ShoalError as error:
+        if job.writes and error.code != "NOT_FOUND":  # any other error would say that it did not run
+            raise timeout("the response's blob could not be read") from None
+        raise
 
 
 async def _invited(visit: Visit) -> bool:
