@@ -64,7 +64,7 @@ async def serve(visit: Visit) -> Response:
     try:
         return web.confined(await web.response(visit, bytes(result)))
     except ShoalError as error:
-        if job.writes and error.code != "NOT_FOUND":  # any other error would say that it did not run
+        if job.writes and error.code != "NOT_FOUND":  # or it would be said not to have run
             raise timeout("the response's blob could not be read") from None
         raise
 
