@@ -4,7 +4,6 @@ import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -54,39 +53,22 @@ def pair(tmp_path_factory):
         yield running
 
 
-@contextmanager
-def leaders_dying(*apps):
-    """Yields a list that grows with each death."""
-    done, killed = threading.Event(), []
-
-    def keep_killing():
-        for app in itertools.cycle(apps):
-            killed.append(app.replica("leader")["node"])
-            app.cluster.box.kill_replica(app.status()["id"], killed[-1])
-            if done.wait(1.5):
-                return
-
-    with ThreadPoolExecutor(1) as pool:
-        killing = pool.submit(keep_killing)
-        try:
-            yield killed
-        finally:
-            done.set()
-            killing.result()
+def kill_leader(app):
+    app.cluster.box.kill_replica(app.status()["id"], app.replica("leader")["node"])
 
 
 def call_through_deaths(pair, method, **args):
-    """Make 1,000 calls, spread over at least five deaths."""
+    """Make 1,000 calls. Seven leaders die, each while the other callers go on."""
+    victims, killing = itertools.cycle([pair.one, pair.two]), threading.Lock()
     with (
         shoal.connect(pair.url, pair.key, retry_seconds=120) as client,
-        leaders_dying(pair.one, pair.two) as killed,
         ThreadPoolExecutor(48) as pool,
     ):
 
         def call(number):
-            while len(killed) < number // 180:
-                time.sleep(0.01)
-            time.sleep(0.3)
+            if number % 140 == 70:
+                with killing:
+                    kill_leader(next(victims))
             return client.app("one").call(method, **args)
 
         return list(pool.map(call, range(1000)))
@@ -152,8 +134,8 @@ def test_a_request_has_a_bounded_number_of_runs_in_flight(pair):
 def test_timers_survive_a_stop_and_a_schedule_that_missed_several_times_runs_once(pair):
     clock = pair.deploy(CLOCK, "clock")
     eventually(lambda: clock.view("seen"))
-    with leaders_dying(clock) as killed:
-        eventually(lambda: len(killed) >= 2)
+    for _ in range(2):
+        kill_leader(clock)
     results(pair.one, "write", ["delay", "two.write", [["add", "delayed"]], {"interval": 5}])
     pair.stop()
     stopped = time.time()

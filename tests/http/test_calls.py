@@ -201,7 +201,7 @@ def test_the_owner_reads_what_an_app_prints(app):
     ]
 
 
-@pytest.mark.also_on_ray
+@pytest.mark.ray
 def test_a_batchs_answers_are_bounded_and_the_client_sends_the_rest_again(light, app):
     call = {"method": "text", "args": {"size": 7_000_000}}
     answers = ok(app.post("/batch", {"calls": [call] * 6}))["answers"]
