@@ -18,6 +18,7 @@ from shoal.names import KEY_PREFIX
 OPENED = {
     ("GET", "/apps/{app}/abi"),
     ("GET", "/apps/{app}/events"),
+    ("GET", "/apps/{app}/nodes"),
     ("GET", "/apps/{app}/presence"),
     ("GET", "/apps/{app}/presence/stream"),
     ("GET", "/apps/{app}/watch"),

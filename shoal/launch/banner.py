@@ -42,6 +42,8 @@ def ready(cluster: list[Node], data: Path, apps: list[str]) -> None:
         )
     else:
         text += f"  {shoal} apps{option}\n"
+    if "chat" in apps:
+        text += f"\nThe chat's page is at {cluster[0].url}/apps/chat/routes/\n"
     print(text, flush=True)
 
 

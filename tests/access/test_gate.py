@@ -7,8 +7,8 @@ import pytest
 from shoal.serve import api, bearers
 from tests.harness import error_of, eventually, ok
 
-OPEN = {"/healthz", "/sealed"}
-FOR_TOKENS = {"abi", "batch", "events", "intents", "presence", "tokens", "views", "watch"}
+OPEN = {"/healthz", "/sealed", "/shoal.js", "/shoal.d.ts"}
+FOR_TOKENS = {"abi", "batch", "events", "intents", "nodes", "presence", "tokens", "views", "watch"}
 UNKNOWN = (401, "UNAUTHENTICATED")
 
 

@@ -101,6 +101,11 @@ def references(ctx, id: str):
 
 
 @app.observation
+def has_secret(ctx):
+    return ctx.secrets.get("KEY") is not None
+
+
+@app.observation
 def padded(ctx, key: str):
     return "x" * numbers.get(key, 0)
 

@@ -73,6 +73,7 @@ def test_from_a_wheel_the_printed_commands_work_and_sigint_ends_all(tmp_path):
         said = run("sh", "-ec", "\n".join(script), cwd=tmp_path, env=cluster.env, timeout=120)
         assert said.count("The search is slow") >= 2
         assert "Hello" in json.dumps(json.loads(said.splitlines()[-1])["result"])
+        assert "export function connect" in cluster.get("/shoal.js").text
         assert (data / "credentials.json").stat().st_mode & 0o777 == 0o600
 
         second = subprocess.run(cluster.command, env=cluster.env, capture_output=True, text=True)

@@ -45,17 +45,20 @@ def test_a_view_runs_again_only_for_what_it_read(shelf):
         assert index.next() == ["Romola II"]
 
 
-def test_searches_blobs_and_expiry_are_followed(shelf):
+def test_searches_blobs_secrets_and_expiry_are_followed(shelf):
     id = shelf.call("store", text="bytes")
     with (
         watch(shelf, "about", {"text": "whale"}) as search,
         watch(shelf, "references", {"id": id}) as blob,
         watch(shelf, "leased") as lease,
+        watch(shelf, "has_secret") as secret,
     ):
         assert [search.next(), blob.next(), lease.next()] == [[], 1, False]
         shelf.call("shelve", key="moby", title="The Whale")
         shelf.call("store", text="bytes")
         assert [search.next(), blob.next()] == [["moby"], 2]
+        ok(shelf.cluster.request("PUT", f"{shelf.path}/secrets/KEY", json={"value": "hush"}))
+        assert [secret.next(), secret.next()] == [False, True]
         shelf.call("lease")
         assert [lease.next(), lease.next()] == [True, False]
 
