@@ -32,8 +32,8 @@ RUNS_AT_ONCE = 256
 NEWS_BYTES = 4 * 1024 * 1024
 # A view rests for as long as it ran, up to this. So a burst leaves time for the writes.
 LONGEST_REST_S = 0.1
-# These may pass with no write at all.
-PASSING = {"UNAVAILABLE", "OVERLOADED", "TIMEOUT", "INTERNAL", "TRAP"}
+# These may pass with no write at all. On a busy machine even loading the app can take too long.
+PASSING = {"UNAVAILABLE", "OVERLOADED", "TIMEOUT", "INTERNAL", "TRAP", "BAD_BUNDLE"}
 
 
 class _Session:

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import shoal
-from tests.harness import App, error_of, kill, ok, take
+from tests.harness import App, error_of, eventually, kill, ok, take
 
 CHAT = Path(__file__).parents[2] / "examples" / "chat"
 PASSWORD = "correct horse"
@@ -22,7 +22,10 @@ expect.set_options(timeout=30_000)
 
 def deploy(cluster):
     with shoal.connect(data=cluster.data) as client:
-        return App(cluster, client.deploy(CHAT)["name"])
+        chat = App(cluster, client.deploy(CHAT)["name"])
+    for url in cluster.urls:
+        eventually(lambda url=url: cluster.http.get(f"{url}{chat.path}/routes/").is_success, 60)
+    return chat
 
 
 @contextlib.contextmanager

@@ -1,10 +1,11 @@
 """A watch goes on while leaders, replicas and the app itself come and go."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness import LightCluster, error_of, eventually, ok
+from tests.harness import APPS, LightCluster, error_of, eventually, ok, zipped
 from tests.live.watching import watch
 
 SETTINGS = {"SHOAL_TOUCHED_RING": "4", "SHOAL_MAX_EVENT_STREAMS": "3"}
@@ -28,20 +29,37 @@ def test_it_outlives_the_leader_and_a_gap_in_the_touched_ring(small):
         assert watcher.next() == 2
 
 
-def test_it_leaves_a_leader_that_is_cut_off(small):
+def test_it_leaves_a_leader_that_is_cut_off_and_goes_back_on_none(small):
     with small.deploy("shelf.py") as app:
         leader = app.settled()["leader"]
         other = next(node for node in small.box.nodes if node != leader)
         with watch(app, "get", {"key": "a"}, node=other) as watcher:
             assert watcher.next() is None
+            ok(app.viewed("get", {"key": "a"}, node=leader))  # so that its gate knows the key
             small.box.cut_off.add(leader)
             try:
                 eventually(
                     lambda: app.intent("put", {"key": "a", "value": 1}, node=other).is_success
                 )
                 assert watcher.next() == 1
+                resume = {"headers": {"last-event-id": watcher.id}, "node": leader}
+                with ThreadPoolExecutor() as thread:  # each first waits for a majority
+                    resuming = thread.submit(app.get, "/watch?method=size", **resume)
+                    with watch(app, "get", {"key": "a"}, node=leader) as stale:
+                        assert stale.next() is None
+                        assert error_of(resuming.result()) == (503, "UNAVAILABLE")
+                        small.box.cut_off.clear()
+                        assert stale.next() == 1
             finally:
                 small.box.cut_off.clear()
+
+
+def test_an_upgrade_runs_every_view_again(small):
+    source = (APPS / "shelf.py").read_text().replace("return len(books)", "return 'new'")
+    with small.deploy("shelf.py", replicas=1) as app, watch(app, "size") as watcher:
+        assert watcher.next() == 0
+        ok(app.post("/upgrade", ok(small.post("/bundles", content=zipped(source)))))
+        assert watcher.next() == "new"
 
 
 def test_watches_count_toward_the_stream_cap(small):

@@ -1,7 +1,10 @@
+import socket
+
 import pytest
 
 from tests.harness import error_of, eventually, ok
 from tests.live.watching import runs, watch
+from tests.reading.crowd import Crowd, listen
 
 
 def catch_up(app):
@@ -109,6 +112,20 @@ def test_an_equal_result_is_not_sent_and_a_failure_is_a_frame(shelf):
         assert error_of(refused) == (422, "APP_ERROR")
         shelf.call("put", key="f", value=3)
         assert watcher.next() is True
+
+
+def test_a_reader_who_stalls_delays_nobody_and_skips_to_the_last_result(shelf):
+    sizes, args = range(900_000, 900_030), {"key": "stall"}
+    with Crowd(shelf) as crowd, watch(shelf, "padded", args) as quick:
+        (slow,) = crowd.join('/watch?method=padded&args={"key":"stall"}', 1)
+        slow.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 256 * 1024)
+        quick.next()
+        for size in sizes:
+            shelf.call("put", key="stall", value=size)
+            assert len(quick.next()) == size
+        last = b"id: %b\n" % quick.id.encode()
+        listen([slow], lambda reader: reader.frames and reader.frames[-1][1].startswith(last))
+    assert len(slow.frames) < len(sizes) and len(slow.data(-1)[0]["result"]) == sizes[-1]
 
 
 def test_a_result_that_grows_too_large_says_so(shelf):
