@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 
 from shoal.errors import ShoalError
 from shoal.events import parse_event_id, position
-from shoal.serve.feed import id_line
+from shoal.serve.feed import gap_frame, id_line
 from shoal.serve.routing import LenientRoute, Visit
 from shoal.serve.streams import KEEP_ALIVE
 
@@ -28,6 +28,9 @@ async def events(visit: Visit) -> Response:
             yield id_line(after) + b"\n"
         else:
             yield KEEP_ALIVE
+            # Its reader has followed an earlier app of this name, as before a restore.
+            if visit.headers.get("last-event-id") and await feed.is_yet_to_come(after):
+                yield id_line(after := 0) + gap_frame(after)
         async with aclosing(feed.read(after, visit.grant.account, kinds)) as frames:
             async for chunk in frames:
                 yield chunk

@@ -56,6 +56,15 @@ class Feed:
             _, position = await self._group.run("stale", "__newest_event", min_index=min_index)
         return int(position)
 
+    async def is_yet_to_come(self, position: int) -> bool:
+        """Whether the app is sure to have had no event so late."""
+        if position <= (self._recent[-1].position if self._recent else self._start or 0):
+            return False
+        with contextlib.suppress(ShoalError):
+            _, newest = await self._group.run("strong", "__newest_event", wait_s=1)
+            return bool(position > newest)
+        return False
+
     async def read(
         self, after: int, caller: str | None, kinds: Collection[str]
     ) -> AsyncGenerator[bytes, None]:
@@ -86,8 +95,7 @@ class Feed:
         if self._lacks(after):
             frames, gap = await self._look_back(after)
             if gap:
-                oldest = values.encode({"oldest": event_id(frames[0].position)})
-                parts.append(b"event: gap\n" + data_line(oldest))
+                parts.append(gap_frame(frames[0].position))
         else:
             first = bisect_right(self._recent, after, key=lambda frame: frame.position)
             if not (frames := self._recent[first : first + CHUNK_FRAMES]):
@@ -166,6 +174,10 @@ class Feed:
 
 def id_line(position: int) -> bytes:
     return b"id: %b\n" % event_id(position).encode()
+
+
+def gap_frame(oldest: int) -> bytes:
+    return b"event: gap\n" + data_line(values.encode({"oldest": event_id(oldest)}))
 
 
 def _frame(position: int, event: Event) -> Frame:

@@ -98,6 +98,14 @@ def test_a_backup_holds_no_secrets_and_nothing_else_of_the_hosts(full, light):
     assert {space for space in spaces if space[0] == "!"} == {"!blobs", "!chunks", "!schedules"}
 
 
+def test_a_stream_that_resumes_from_the_old_app_is_told_of_the_gap(light, small):
+    with restored(light, small) as app:
+        app.call("count", name="first")
+        with app.stream(headers={"last-event-id": "5000:0"}) as blocks:
+            assert next(blocks) == {"id": "0:0", "event": "gap", "data": {"oldest": "0:0"}}
+            assert take(blocks, 1)[0]["data"] == "first"
+
+
 def test_an_entity_expires_when_it_would_have(light, small):
     due = int(time.time() * 1000)
     rows = [
