@@ -6,9 +6,8 @@ from tests.harness import LightCluster
 
 @pytest.fixture(scope="package")
 def other(tmp_path_factory):
-    """Another cluster, of one node, which is quick to give up on a deploy or a download."""
-    env = {"SHOAL_DEPLOY_SECONDS": "3", "SHOAL_BACKUP_SECONDS": "2"}
-    with LightCluster(tmp_path_factory.mktemp("other") / "data", env=env, nodes=1) as running:
+    """Another cluster, of one node."""
+    with LightCluster(tmp_path_factory.mktemp("other") / "data", nodes=1) as running:
         yield running
 
 

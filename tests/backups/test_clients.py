@@ -57,6 +57,20 @@ def test_a_file_is_replaced_only_if_asked_and_only_by_a_whole_backup(light, app,
         assert parts_of(file.read_bytes())[0].name == app.name
 
 
+def test_a_download_whose_replica_is_lost_begins_again(other, tmp_path):
+    def harm(done, _):
+        if not seen:
+            other.box.kill_replica(group, "node0")
+        seen.append(done)
+
+    with other.deploy("keeper.py") as app, shoal.connect(data=other.data) as client:
+        ok(app.post("/blobs", content=bytes(24 << 20)))  # more than the sockets hold
+        group, seen = app.status()["id"], []
+        client.app(app.name).backup(tmp_path / "file", progress=harm)
+    assert seen != sorted(seen)
+    assert parts_of((tmp_path / "file").read_bytes())[0].name == app.name
+
+
 def test_the_commands(light, app, tmp_path):
     def run(*words, stderr=subprocess.PIPE):
         command = [sys.executable, "-m", "shoal", *words, "--data", light.data]

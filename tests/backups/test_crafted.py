@@ -6,9 +6,13 @@ import pytest
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from shoal.backups import Answers, Bundle, End, Kept, Letter, Letters, Rows
+from shoal.backups import Answers, Bundle, End, Header, Kept, Letter, Letters, Rows
 from shoal.blobs import Blob
+from shoal.directory.tables import Deployment
+from shoal.errors import ShoalError
 from shoal.runs import Event
+from shoal.serve.intake import Intake
+from shoal.settings import Settings
 from tests.backups.files import joined, new_name, parts_of, restore, restored, with_parts
 from tests.harness import error_of, zipped
 
@@ -42,12 +46,22 @@ CRAFTED = {
     "an error whose trail is a number": letters(due=None, error=b'{"code":"LOOP","trail":1}'),
     "a result that is no JSON": Answers([replace(KEPT, result=b"{")]),
     "an event that is no JSON": Answers([replace(KEPT, events=[Event("kind", b"\n\ndata:")])]),
-    "a late piece of the bundle": Bundle(b"more"),
 }
 
 
 @pytest.mark.parametrize("part", CRAFTED.values(), ids=CRAFTED)
-def test_it_is_refused(other, small, part):
+def test_it_is_refused(part):
+    app = Deployment("id", "small", "", "owner", "members", [], 0)
+    intake = Intake("small", app, False, Settings())
+    assert intake.entry(letters())
+    assert intake.entry(Answers([KEPT]))
+    backup = joined([Header("small", "members", None, [], 1, {}), part, End()])
+    with pytest.raises(ShoalError, match="BAD_BACKUP"):
+        intake.entry(parts_of(backup)[1])
+
+
+@pytest.mark.parametrize("part", [CRAFTED["a subscription"], Bundle(b"a late piece")])
+def test_its_refusal_leaves_no_app(other, small, part):
     name = new_name()
     assert error_of(restore(other, with_parts(small, part), name=name)) == (400, "BAD_BACKUP")
     assert error_of(other.get(f"/apps/{name}")) == (404, "APP_NOT_FOUND")

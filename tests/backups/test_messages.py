@@ -90,14 +90,11 @@ def test_pending_messages_are_delivered_in_order_and_only_from_a_whole_backup(li
 
     def slowly():
         yield with_parts(broken, Rows("counts", []), Rows("counts", []))[:-1]
-        eventually(
-            lambda: any(
-                r.actor._service and len(r.actor._service.reader.outbox) for r in founding()
-            )
-        )
+        eventually(is_posted)
 
-    def founding():
-        return [wire for wire in list(light.box.replicas.values()) if wire.actor._app == name]
+    def is_posted():
+        replicas = [wire.actor for wire in list(light.box.replicas.values())]
+        return any(light.box.run(r.status()).get("outbox") for r in replicas if r._app == name)
 
     assert error_of(restore(light, slowly(), name=name)) == (400, "BAD_BACKUP")
     callers = [None, light.account] * 3

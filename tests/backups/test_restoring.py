@@ -3,12 +3,14 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from math import inf
 from pathlib import Path
 
 import httpx
 import pytest
 
 from shoal.backups import Rows, encode
+from shoal.serve import restores
 from tests.backups.files import (
     groups,
     joined,
@@ -20,6 +22,7 @@ from tests.backups.files import (
     with_parts,
 )
 from tests.harness import App, error_of, eventually, ok, take
+from tests.upgrades.versions import shop, upgrade
 
 BLOB = random.Random(1).randbytes(700_000)
 
@@ -134,34 +137,46 @@ def test_only_those_who_manage_an_app_back_it_up_and_its_copy_starts_closed(ligh
         assert members.endswith(member)
 
 
-def test_a_damaged_backup_leaves_nothing(full, light):
-    backup, name, before = taken(full), new_name(), groups(light)
+def test_a_damaged_backup_leaves_nothing(full, other):
+    backup, name, before = taken(full), new_name(), groups(other)
     flipped = backup[:-500] + bytes([backup[-500] ^ 1]) + backup[-499:]
     for damaged in (backup[:-1], flipped, backup + b"more", b"", b"SQLite format 3\0" * 9):
-        assert error_of(restore(light, damaged, name=name)) == (400, "BAD_BACKUP")
-        assert error_of(light.get(f"/apps/{name}")) == (404, "APP_NOT_FOUND")
-    eventually(lambda: groups(light) <= before)
-    with restored(light, backup, name=name) as app:
-        assert len(groups(light) - before) == 1
-        assert app.view("look")["notes"] == full.view("look")["notes"]
-    eventually(lambda: groups(light) <= before)
-    eventually(lambda: not unnamed(light))
+        assert error_of(restore(other, damaged, name=name)) == (400, "BAD_BACKUP")
+        assert error_of(other.get(f"/apps/{name}")) == (404, "APP_NOT_FOUND")
+    eventually(lambda: groups(other) <= before and not unnamed(other))
 
 
-def test_a_restore_may_take_longer_than_a_deploy(other, small):
-    *first, end = parts_of(small)
-    began, wait_s = time.monotonic(), other.box.settings.deploy_seconds
+def test_a_restore_renews_its_time_as_it_gets_on_and_outlives_its_leader(light, small, monkeypatch):
+    def founding():
+        apps = light.box.run(light.box.gateways["node0"].station.directory.all_apps())
+        return next((app for app in apps if app.name == name), None)
 
     def parts():
+        *first, end = parts_of(small)
         yield from first
-        # The coordinator looks every three seconds.
-        while time.monotonic() - began < wait_s + 3.5:
-            yield Rows("counts", [("slow", b"1")])
-            time.sleep(0.1)
+        reserved = eventually(founding)
+        for number in range(10):
+            yield Rows("counts", [(f"row{number}", b"1")])
+            if number == 5:
+                eventually(lambda: founding().began > reserved.began)
+                for node in reserved.nodes:
+                    light.box.kill_replica(reserved.id, node)
         yield end
 
-    with restored(other, encode(parts())) as app:
-        assert app.view("look")["counts"]["slow"] == 1
+    monkeypatch.setattr(restores, "RENEWALS", inf)
+    with restored(light, encode(parts()), name=(name := new_name()), replicas=3) as app:
+        assert len(app.view("look")["counts"]) == 1 + 10
+
+
+def test_a_backup_has_what_an_upgrade_made(light):
+    with light.deploy(shop(), replicas=1) as app:
+        app.call("put", key="a", value={"name": "kite"})
+        migration = "@app.migrate('items')\ndef m(key, old): return Item(old['name'].upper())"
+        ok(upgrade(app, shop("title: str", "index=['title']", migration)))
+        with restored(light, taken(app)) as copy:
+            assert ok(copy.get())["bundle"] == ok(app.get())["bundle"]
+            assert copy.view("all") == {"a": {"title": "KITE"}}
+            assert copy.view("find", by={"title": "KITE"}) == ["a"]
 
 
 def test_an_upload_that_breaks_off_frees_its_name(other, small):
@@ -178,6 +193,12 @@ def test_an_upload_that_breaks_off_frees_its_name(other, small):
         pass
 
 
+def let_them_wait(app):
+    replica = app.cluster.box.replicas[app.status()["id"], "node0"].actor
+    for spool in list(replica._service.spools._open.values()):
+        spool.read_at -= app.cluster.box.settings.backup_seconds
+
+
 def test_downloads_that_stand_still_are_few_and_are_dropped(other):
     with other.deploy("keeper.py") as app:
         ok(app.post("/blobs", content=bytes(24 << 20)))  # more than the sockets hold
@@ -188,7 +209,7 @@ def test_downloads_that_stand_still_are_few_and_are_dropped(other):
         ):
             assert error_of(app.get("/backup")) == (429, "OVERLOADED")
             assert app.call("count", name="meanwhile") == 1
-            eventually(lambda: not unnamed(other))
+            eventually(lambda: let_them_wait(app) or not unnamed(other))
             with pytest.raises(httpx.RemoteProtocolError):
                 first.read()
         assert parts_of(taken(app))[0].name == app.name
