@@ -123,16 +123,17 @@ class Writer:
 
     async def _make_room(self) -> None:
         await self.reign.steady()
-        while self._uncommitted:
-            if self._uncommitted[0][0] <= self.reign.applied:
-                self._uncommitted.popleft()
-            elif (
-                self._last_index - self.reign.applied > MAX_UNCOMMITTED
-                or sum(size for _, size, _ in self._uncommitted) > MAX_UNCOMMITTED_BYTES
-            ):
-                await self.reign.reach(self._uncommitted[0][0])
-            else:
-                return
+        self._forget_applied()
+        while self._uncommitted and (
+            self._last_index - self.reign.applied > MAX_UNCOMMITTED
+            or sum(size for _, size, _ in self._uncommitted) > MAX_UNCOMMITTED_BYTES
+        ):
+            await self.reign.reach(self._uncommitted[0][0])
+            self._forget_applied()
+
+    def _forget_applied(self) -> None:
+        while self._uncommitted and self._uncommitted[0][0] <= self.reign.applied:
+            self._uncommitted.popleft()
 
     def _take(self) -> list[tuple[Turn, End]]:
         taken: list[tuple[Turn, End]] = []
@@ -187,6 +188,7 @@ class Writer:
             answers.append((end, record.answer(self._last_index)))
         if entries:
             self.reign.propose(entries)
+            self._forget_applied()  # the host may commit many records with no run between them
             self._uncommitted.append((self._last_index, sum(map(len, entries)), writes))
         if answers:
             confirm = len(entries) < len(answers)
