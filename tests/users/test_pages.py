@@ -26,6 +26,13 @@ LISTEN = """path => new Promise((opened, failed) => {
   window.heard = new Promise(hear => source.onmessage = event => hear(JSON.parse(event.data).data))
   Object.assign(source, {onopen: () => opened(), onerror: failed})
 })"""
+WITH_CLIENT = """async name => {
+  const app = (await import("/shoal.js")).connect(name)
+  const made = await app.route("POST", "/users", {json: {name: "jess", password: "pw"}})
+  app.key = made.token
+  await app.call("note", {text: "mine"})
+  return new Promise((seen, onError) => app.watch("who", {}, seen, {onError}))
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +63,10 @@ def test_it_signs_up_calls_and_listens_with_a_token(page, club):
     assert page.evaluate("heard") == "hello"
     ok(club.cluster.request("DELETE", f"{club.path}/tokens/paige"))
     assert send("/views", key, method="who")[0] == 401
+
+
+def test_it_loads_the_browser_client_and_uses_it(page, club):
+    assert page.evaluate(WITH_CLIENT, club.name) == ["user:jess", None]
 
 
 def test_its_origin_which_any_site_can_take_reads_nothing_else(light, page, club):

@@ -41,7 +41,7 @@ def test_a_stranger_signs_up_and_in_and_no_file_holds_the_password(light, club):
     assert on_disk(light, "$argon2id$") and not on_disk(light, "battery")
 
 
-def test_the_manuals_example_runs(light):
+def test_the_manuals_example_runs(light, hurried):
     manual = (Path(__file__).parents[2] / "docs" / "users.md").read_text()
     with light.deploy(re.search(r"```python\n(.*?)```", manual, re.S)[1], replicas=1) as app:
         person = {"name": "ann", "password": "pw"}

@@ -41,7 +41,7 @@ def test_no_error_log_or_file_gives_a_secret_back(light, club, app):
     assert on_disk(light, "!secrets") and not on_disk(light, "swordfish")
 
 
-def test_secrets_are_for_managers_and_have_limits(light, club, app):
+def test_secrets_are_for_managers_and_have_limits(light, club, app, monkeypatch):
     def put(name, value, **options):
         return light.request("PUT", f"{club.path}/secrets/{name}", json={"value": value}, **options)
 
@@ -51,12 +51,10 @@ def test_secrets_are_for_managers_and_have_limits(light, club, app):
     assert error_of(put("A", "a", key=key)) == (403, "FORBIDDEN")
     assert error_of(put("a b", "a")) == error_of(put("A", "")) == (400, "BAD_REQUEST")
     assert error_of(put("A", "é" * 8193)) == (413, "TOO_LARGE")
-    names = [f"N{number}" for number in range(64 - len(app.secrets()))]
-    for name in [*names, names[0]]:
-        ok(put(name, "filler"))
-    assert error_of(put("ONE_MORE", "filler")) == (413, "TOO_LARGE")
-    for name in names:
-        app.delete_secret(name)
+    monkeypatch.setitem(vars(light.box.settings), "max_secrets", len(app.secrets()) + 1)
+    for value in ("the last one", "its next value"):
+        ok(put("LAST", value))
+    assert error_of(put("ONE_MORE", "too many")) == (413, "TOO_LARGE")
 
 
 def test_the_client_issues_uses_and_revokes_tokens(light, club, app):
