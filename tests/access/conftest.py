@@ -43,7 +43,7 @@ app.route("POST", "/pay", pay)
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def team(light):
     """An organization with an account in each role, an outsider, and an app."""
     name, people = f"team{next(_numbers)}", {}

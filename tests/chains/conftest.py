@@ -6,13 +6,13 @@ import pytest
 from tests.harness import ok
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def a(light):
     with light.deploy("agent.py", "a") as app:
         yield app
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def b(light):
     with light.deploy("agent.py", "shop.b", replicas=1) as app:
         yield app

@@ -18,13 +18,13 @@ def no_cluster_named(monkeypatch):
             monkeypatch.delenv(name)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def client(light):
     with shoal.connect(light.url, light.key, ops_key=light.ops_key) as client:
         yield client
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def tally(client):
     app = client.app(client.deploy(TALLY)["name"])
     yield app
