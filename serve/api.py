@@ -20,8 +20,10 @@ from shoal.serve import (
     browsers,
     calls,
     connections,
+    console,
     deploys,
     events,
+    links,
     membership,
     metrics,
     ops,
@@ -69,6 +71,10 @@ ROUTERS = [
     metrics.router,
     attestation.router,
     sealed.router,
+    console.router,
+    links.accounts,
+    links.operators,
+    links.router,
 ]
 
 

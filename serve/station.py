@@ -61,6 +61,7 @@ class Station:
         self.directory = Directory(network, identity.first_nodes, node.name, settings)
         self.gate = Gate(self.directory, settings, lambda app: self.line(app).revoked)
         self.streams = Streams(self.gate, settings)
+        self.codes: dict[str, tuple[float, str | None]] = {}  # see links.py
         self.tasks = Tasks()
         self._lines: dict[str, Line] = {}
         self._enrolled = asyncio.Event()

@@ -238,6 +238,14 @@ def apps(data: Path | None, as_json: bool) -> None:
 
 @commands.command()
 @of_a_cluster
+def console(data: Path | None, as_json: bool) -> None:
+    """Print a link that signs a browser in to the console: once, within 15 minutes."""
+    link = connect(data).console_link()
+    output.for_programs({"link": link}) if as_json else output.line(link)
+
+
+@commands.command()
+@of_a_cluster
 def status(data: Path | None, as_json: bool) -> None:
     """Show the nodes, and each app's replicas."""
     show = output.for_programs if as_json else reports.status

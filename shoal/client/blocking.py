@@ -220,6 +220,7 @@ class Client(_Twin[AsyncClient]):
     replay = _blocking(AsyncClient.replay)
     discard = _blocking(AsyncClient.discard)
     account = _blocking(AsyncClient.account)
+    console_link = _blocking(AsyncClient.console_link)
     status = _blocking(AsyncClient.status)
     hand_over = _blocking(AsyncClient.hand_over)
     move = _blocking(AsyncClient.move)

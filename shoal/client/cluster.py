@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from shoal.client import backups, credentials
+from shoal.client import backups, console, credentials
 from shoal.client.app import AsyncApp
 from shoal.client.backups import Progress
 from shoal.client.credentials import StrPath
@@ -46,7 +46,7 @@ class AsyncClient:
     ) -> None:
         tls, ca_file = (ca, None) if isinstance(ca, ssl.SSLContext) else (None, ca)
         found = credentials.find(url, key, ops_key, data, root, ca_file)
-        self.url, self._root = found.url, found.root_key
+        self.url, self._root, self._found = found.url, found.root_key, found
         security = Security(root_key(self._root) if sealed else None, tls)
         trust = Trust(root_key(self._root) if verify else None)
         self._sessions = Sessions(found, retry_seconds, attempt_seconds, security, trust)
@@ -198,6 +198,10 @@ class AsyncClient:
     async def account(self) -> str:
         """The name of the account whose key this client has."""
         return str((await self._sessions.current().get("/account"))["account"])
+
+    async def console_link(self) -> str:
+        """A link that signs a browser in with this client's keys: once, within 15 minutes."""
+        return await console.link(self._sessions.current(), self._found)
 
     async def status(self) -> Json:
         """The nodes, and the replicas of every app. It needs the ops key."""

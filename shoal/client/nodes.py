@@ -75,6 +75,10 @@ class Nodes:
 
             self._channel = sealed.Channel(security.sealed_for)
 
+    @property
+    def current(self) -> str:
+        return self._current
+
     async def close(self) -> None:
         self.closed = True
         for pool in self._pools:

@@ -21,6 +21,13 @@ export interface App {
   /** Run a method once, however often it has to be sent, and give its result. */
   call<T = unknown>(method: string, args?: object, options?: Keyed): Promise<T>
 
+  /** As `call`, but gives the whole answer. `confirm` is a passkey's assertion for this call. */
+  intent<T = unknown>(
+    method: string,
+    args?: object,
+    options?: Keyed & { confirm?: object },
+  ): Promise<{ index: number; result: T; events: AppEvent[]; receipt: object }>
+
   /** Run a method without keeping its changes, and give its result. */
   view<T = unknown>(
     method: string,

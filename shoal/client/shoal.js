@@ -41,9 +41,13 @@ class App {
     this.#attemptMs = (options.attemptSeconds ?? 7) * 1000
   }
 
-  async call(method, args = {}, { idempotencyKey = randomKey() } = {}) {
-    const request = post({ method, args, idempotencyKey })
-    return (await this.#send("/intents", request, { writes: true })).result
+  async call(method, args, options) {
+    return (await this.intent(method, args, options)).result
+  }
+
+  async intent(method, args = {}, { idempotencyKey = randomKey(), confirm } = {}) {
+    const request = post({ method, args, idempotencyKey, confirm })
+    return this.#send("/intents", request, { writes: true })
   }
 
   async view(method, args = {}, options = {}) {

@@ -1,11 +1,14 @@
 """What `shoal up` prints."""
 
+import contextlib
 import json
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+from shoal.client import connect, console
+from shoal.errors import ShoalError
 from shoal.node import Node
 
 BOARD = """\
@@ -32,6 +35,7 @@ def ready(cluster: list[Node], data: Path, apps: list[str]) -> None:
     shoal = "shoal" if shutil.which("shoal") == str(program) else _short(program)
     option = "" if data == Path.cwd() / ".shoal" else f" --data {_short(data)}"
     text = f"\nshoal is ready at {', '.join(node.url for node in cluster)}\n"
+    text += f"The console is at {_console(cluster[0], data, f'{shoal} console{option}')}\n"
     text += "Ctrl-C stops it. In another terminal, in this folder, try:\n\n"
     text += f"  {shoal} status{option}\n"
     if "board" in apps:
@@ -45,6 +49,15 @@ def ready(cluster: list[Node], data: Path, apps: list[str]) -> None:
     if "chat" in apps:
         text += f"\nThe chat's page is at {cluster[0].url}/apps/chat/routes/\n"
     print(text, flush=True)
+
+
+def _console(node: Node, data: Path, command: str) -> str:
+    if sys.stdout.isatty():  # a link that signs in must not lie in a log
+        with contextlib.suppress(ShoalError), connect(data=data, retry_seconds=0) as client:
+            return (
+                f"{client.console_link()}\nThat link signs in once, and `{command}` makes another."
+            )
+    return f"{console.address(node.url)}, and `{command}` makes a link that signs in."
 
 
 def _short(path: Path) -> str:

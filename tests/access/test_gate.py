@@ -8,6 +8,7 @@ from shoal.serve import api, bearers
 from tests.harness import error_of, eventually, ok
 
 OPEN = {"/healthz", "/sealed", "/shoal.js", "/shoal.d.ts"}
+OPEN |= {"/console", "/console/", "/console/{name}", "/console/key"}
 FOR_TOKENS = {"abi", "batch", "events", "intents", "nodes", "presence", "tokens", "views", "watch"}
 UNKNOWN = (401, "UNAUTHENTICATED")
 

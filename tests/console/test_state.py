@@ -85,19 +85,21 @@ def test_no_space_but_a_declared_collection_can_be_named(app, owned):
         assert error_of(app.get("/collections/texts", params={"limit": limit}))[0] == 400
 
 
-def test_a_view_runs_on_the_chosen_replica(app, owned):
+@pytest.mark.also_on_ray
+def test_a_view_runs_on_the_chosen_replica_and_all_agree(app, owned):
     index = owned.intent("put", keys=["chosen"])["index"]
     for node in owned.record()["replicas"]:
         answer = owned.options(node=node, min_index=index).observe("get", key="chosen")
         assert (answer["result"], answer["receipt"]["node"]) == ("x", node)
+    assert owned.digests()["agree"] is True
     for fields in ({"node": "nowhere"}, {"node": "node0", "consistency": "strong"}):
         refused = app.post("/views", {"method": "get", "args": {"key": ""}, **fields})
         assert error_of(refused) == (400, "BAD_REQUEST")
 
 
-def test_digests_tell_equal_replicas_from_a_damaged_or_silent_one(light, app, owned):
+def test_digests_tell_a_damaged_replica_from_a_silent_one(light, app, owned):
     owned.call("put", keys=["compared"])
-    assert owned.digests()["agree"] is True
+    app.settled()
     folder = light.box.nodes["node1"].group_folder(app.status()["id"])
     with closing(sqlite3.connect(folder / files.DATABASE)) as db, db:
         db.execute("UPDATE state SET value = ? WHERE key = 'compared'", [b'"y"'])

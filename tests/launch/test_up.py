@@ -75,6 +75,8 @@ def test_from_a_wheel_the_printed_commands_work_and_sigint_ends_all(tmp_path):
         assert "Hello" in json.dumps(json.loads(said.splitlines()[-1])["result"])
         assert "export function connect" in cluster.get("/shoal.js").text
         assert (data / "credentials.json").stat().st_mode & 0o777 == 0o600
+        for file in ("", "/main.js", "/base.css", "/icon.svg"):
+            assert cluster.get(f"/console{file}").is_success
 
         second = subprocess.run(cluster.command, env=cluster.env, capture_output=True, text=True)
         assert second.returncode == 1
