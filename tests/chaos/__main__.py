@@ -10,9 +10,10 @@ from pathlib import Path
 
 from shoal import sandbox
 from tests.chaos.in_process import in_process
+from tests.chaos.on_hosts import on_hosts
 from tests.chaos.run import Run
 
-GROUNDS = {"process": in_process}
+GROUNDS = {"hosts": on_hosts, "process": in_process}
 
 
 def main():

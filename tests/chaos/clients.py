@@ -20,7 +20,9 @@ APPS = (*BUSY, SLEEPER)
 CALLERS = 8
 READERS = 2  # for each app
 PAUSE_S = 0.2  # the most between one caller's requests
-SILENCE_S = 6  # a stream that lacks even its keep-alive for this long is given up
+# A stream that is silent for this long is given up. To open one wakes the sleeper, which would
+# hide a lost timer, so this is well above the time between keep-alives.
+SILENCE_S = 15
 MAX_TRIES = 30
 
 
