@@ -28,7 +28,7 @@ MAX_TRIES = 30
 
 class Clients:
     def __init__(self, ground, journal, seed, nap_s):
-        """The sleeper is left alone for about `nap_s`, and its timers take up to twice that."""
+        """The sleeper is left alone for about `nap_s`, and its timers take up to thrice that."""
         self._urls, self._journal, self._seed, self._nap_s = ground.urls, journal, seed, nap_s
         self._headers, self._tls = {"authorization": f"Bearer {ground.cluster.key}"}, ground.tls
         self._lock = threading.Lock()
@@ -90,7 +90,7 @@ class Clients:
                 continue
             # A call, a view or another app's message wakes it.
             self._act(caller, rng.choice([SLEEPER, SLEEPER, *BUSY]), to=SLEEPER)
-            delay_s = rng.uniform(nap_s, 2 * nap_s) if rng.random() < 0.7 else 0.5
+            delay_s = round(rng.uniform(2, 3) * nap_s, 2) if rng.random() < 0.8 else 0.5
             timer = Attempt(SLEEPER, "call", send="delay", to=SLEEPER, delay_s=delay_s)
             self._call(caller, [timer], "key")
 
@@ -134,7 +134,7 @@ class Clients:
     def _send(self, caller, path, body, attempts):
         node, began = caller.rng.choice(sorted(self._urls)), self._journal.now()
         # An impatient client leaves its tries behind, in whatever is paused or cut off.
-        patience_s = caller.rng.choices([0.3, 1.5, 10], [10, 10, 1])[0]
+        patience_s = caller.rng.choices([0.3, 2, 8], [3, 6, 1])[0]
         url = f"{self._urls[node]}/apps/{attempts[0].app}/{path}"
         try:
             answer = caller.http.post(url, json=body, timeout=patience_s).json()

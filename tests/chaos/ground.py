@@ -43,7 +43,7 @@ class Ground:
     # While one of these lasts, no call has to succeed.
     TOTAL = ("cut_power",)
     LENGTHS_S = (1, 2, 4, 12)
-    NAP_S = 8  # for which the sleeper is left alone
+    NAP_S = 6  # for which the sleeper is left alone
 
     def __init__(self, cluster, urls, tls=False):
         self.cluster, self.urls, self.tls = cluster, urls, tls

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from tests.hosts.cluster import HostCluster
 
 from tests.chaos.ground import NODES, SETTINGS, Ground
+from tests.hosts.cluster import HostCluster
 
 DISK_BYTES = 512 << 20
 COPY = "import sqlite3; sqlite3.connect('file:{}?mode=ro', uri=True).backup(sqlite3.connect('{}'))"

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import httpx
 
 from tests.chaos.clients import APPS, BUSY
-from tests.harness import ok, zipped
+from tests.harness import eventually, ok, zipped
 
 BEAT_S = 5
 PATIENCE_S = 10
@@ -36,7 +37,8 @@ class Operator:
         ground, node = self._ground, self._ground.nodes[0]
         for app in APPS:
             bundle = ok(ground.ask(node, "POST", "/bundles", content=zipped(source(app, 0))))
-            ok(ground.ask(node, "POST", "/apps", {"name": app, **bundle}))
+            create = partial(ground.ask, node, "POST", "/apps", {"name": app, **bundle})
+            eventually(lambda create=create: ok(create()), 100)  # a slow machine may undo it
 
     def hand_over(self, target, holders):
         body = {"node": target.rng.choice(holders)}

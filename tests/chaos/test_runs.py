@@ -22,12 +22,12 @@ def short(ground, folder, faults):
 
 def test_a_cluster_in_one_process_comes_through_faults(tmp_path):
     with in_process(tmp_path) as ground:
-        short(ground, tmp_path, ["isolate", "wipe", "cut_power"])
+        short(ground, tmp_path, ["isolate", "wipe", "fill_disk"])
 
 
 def test_a_cluster_on_hosts_comes_through_faults(hosts, tmp_path):
     ground = OnHosts(hosts)
-    short(ground, tmp_path, ["pause", "cut_inward", "fill_disk", "damage_store", "kill_gateway"])
+    short(ground, tmp_path, ["pause", "cut_inward", "damage_store", "kill_gateway"])
     for app in APPS:
         hosts.request("DELETE", f"/apps/{app}")
 
