@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from shoal import sandbox
 from shoal.disk import make_folder
 from shoal.errors import ShoalError
@@ -72,7 +74,8 @@ def _run(plan: Plan) -> None:
     """Return when the runtime has ended, or had to."""
     home, identity, had_identity = plan.folder, plan.data / IDENTITY, False
     variables = ON_A_HOST | plan.ray_security
-    with run_runtime(home, plan, Settings(**plan.settings), variables) as runtime:
+    spelled_out = replace(plan, home=str(home))  # the runtime has another ~
+    with run_runtime(home, spelled_out, Settings(**plan.settings), variables) as runtime:
         while runtime.poll() is None and Plan.read(home / PLAN) == plan:
             if identity.exists():
                 had_identity = True
