@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlsplit
@@ -25,17 +26,32 @@ def require_wrk():
         )
 
 
+@dataclass
+class Flood:
+    answered: int  # with status 200, which alone count
+    refused: int
+    per_second: float
+    median_ms: float
+    p99_ms: float
+
+
+def wrk(url, key="", body=None, *, seconds, connections=CONNECTIONS, numbers=1):
+    """`numbers` take turns in place of each "NUMBER" in the URL and the body."""
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s"]
+    command += ["-s", HERE / "count.lua", url]
+    if body is not None:
+        command += ["--", key, json.dumps(body), str(numbers)]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    good, bad, duration, middle, slow = map(int, output.splitlines()[-1].split())
+    return Flood(good, bad, good / duration * 1e6, middle / 1000, slow / 1000)
+
+
 def flood(cluster, path, body=None, *, seconds):
     """How many requests were answered with status 200, and how many of those in a second."""
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"]
-    command += ["-s", HERE / "count.lua", cluster.url + path]
-    if body:
-        command += ["--", cluster.key, json.dumps(body)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    good, bad, microseconds = map(int, output.splitlines()[-1].split())
-    if bad:
-        print(f"{bad:,} requests to {path} failed, and are not counted", file=sys.stderr)
-    return good, good / microseconds * 1e6
+    done = wrk(cluster.url + path, cluster.key, body, seconds=seconds)
+    if done.refused:
+        print(f"{done.refused:,} requests to {path} failed, and are not counted", file=sys.stderr)
+    return done.answered, done.per_second
 
 
 class Caller:

@@ -1,0 +1,1 @@
+"""shoal beside etcd, workerd and Restate."""
