@@ -1,9 +1,12 @@
 """Calls, views and batches."""
 
+import hashlib
+import hmac
 import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Response
+from msgspec.structs import replace
 from pydantic import Field
 
 from shoal import values
@@ -151,6 +154,16 @@ def _resendable(visit: Visit, given: Resendable, job: Job) -> Job:
     return job
 
 
+def _blinded(call: Call) -> Call:
+    """A keyed call's digest is stored, and would let a password among its arguments be guessed.
+
+    So it is hashed under the key, which is random, and of which only a hash is stored.
+    """
+    key = str(call.key).encode(errors="backslashreplace")
+    digest = hmac.new(key, call.digest.encode(), "sha256").hexdigest()
+    return replace(call, key=hashlib.sha256(key).hexdigest()[:32], digest=digest)
+
+
 async def send(visit: Visit, job: Job) -> bytes:
     if job.kind != "stale" and (visit.token or not visit.station.gate.in_touch):
         try:
@@ -161,6 +174,7 @@ async def send(visit: Visit, job: Job) -> bytes:
     # Anonymous callers share their keys, so a key must be one that no other would guess.
     if not grant.account and not all(UUID.fullmatch(call.key) for call in job.calls if call.key):
         raise ShoalError("BAD_REQUEST", "without an API key, an idempotency key must be a UUID")
+    job.calls = [_blinded(call) if call.key else call for call in job.calls]
     chain.caller, chain.role = grant.account, grant.role
     chain.organization = visit.deployment.organization
     job.min_index = max(job.min_index, visit.deployment.first_index)

@@ -81,3 +81,11 @@ def test_a_busy_host_answers_429_and_not_that_the_password_is_wrong(club, monkey
     for path in ("/routes/users", "/routes/sessions"):
         response = keyless(club, "POST", path, json={"name": "a", "password": "b"})
         assert error_of(response) == (429, "OVERLOADED")
+
+
+def test_no_file_holds_enough_to_guess_a_keyed_calls_arguments(light):
+    key = "5ca1ab1e" * 4
+    with light.deploy("counter.py") as app:
+        receipt = ok(app.intent("bump", {"tag": "in the open"}, idempotencyKey=key))["receipt"]
+        assert on_disk(light, "in the open")  # in its event, which shows that the search works
+        assert not on_disk(light, key) and not on_disk(light, receipt["requestHash"])
