@@ -5,7 +5,7 @@ OFFLINE := $(BIN)/python tests/offline.py
 # Tests wait about as long as they work, so two cores can keep four going.
 SPREAD := -n 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-on-ray test-long check bench chaos simulate
+.PHONY: run test test-on-ray test-long check notebooks bench chaos simulate
 
 run: .venv/installed
 	$(BIN)/shoal up examples/board
@@ -30,8 +30,20 @@ check: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+notebooks: .venv/installed-notebooks
+	$(BIN)/jupyter lab notebooks $(ARGS)
+
+# With ARGS, those of shoal's own benchmarks. Without, shoal beside its peers.
+ifdef ARGS
 bench: .venv/installed-dev
 	$(OFFLINE) $(BIN)/python -m bench $(ARGS)
+else
+bench: .venv/installed-dev .venv/installed-bench bench/peers/installed/done
+	$(OFFLINE) $(BIN)/python -m bench.peers --plot build/peers.png
+endif
+
+bench/peers/installed/done: bench/peers/install.sh
+	$<
 
 # make chaos [MINUTES=5] [SEED=n] [ON=hosts|process], as docs/faults.md describes
 chaos: .venv/installed-dev
@@ -49,6 +61,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/installed

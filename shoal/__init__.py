@@ -10,6 +10,7 @@ __all__ = [
     "EventGap",
     "ShoalError",
     "connect",
+    "local",
     "verify_app_cluster",
     "verify_receipt",
 ]
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         EventGap,
         ShoalError,
         connect,
+        local,
         verify_app_cluster,
         verify_receipt,
     )

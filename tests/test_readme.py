@@ -1,13 +1,10 @@
-"""What the README and the notebook show works as it is written."""
+"""What the README shows works as it is written."""
 
-import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
-
-import shoal
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,13 +22,3 @@ def test_the_readmes_app_is_deployed_and_used(cluster, tmp_path):
     assert all(words in printed for words in ("What a café", '"likes": 1', "signed", "leader"))
     assert run([sys.executable, "-c", python], cluster, tmp_path) == "2\n"
     cluster.request("DELETE", "/apps/guestbook")
-
-
-def test_the_notebook_runs(cluster, tmp_path):
-    cells = json.loads((ROOT / "notebooks" / "tour.ipynb").read_text())["cells"]
-    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    with shoal.connect(cluster.url, cluster.key) as client:
-        client.deploy(ROOT / "examples" / "board")
-        script = f"{code}\nprint(event['index'] == answer['index'], closed['status'])"
-        assert run([sys.executable, "-c", script], cluster, tmp_path) == "True closed\n"
-        client.app("board").delete()

@@ -102,6 +102,7 @@ def _plot(values, path):
         axes.set(xticks=[], ylim=(3.5, -0.5), xmargin=0.3)
         axes.set_title(f"{title} ({_unit(work).strip()})", loc="left", fontsize=10)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
+    path.parent.mkdir(exist_ok=True)
     sheet.savefig(path, dpi=90)
 
 

@@ -3,6 +3,7 @@
 from shoal.client.app import AsyncApp
 from shoal.client.blocking import App, Client, Stream, connect, verify_app_cluster
 from shoal.client.cluster import AsyncClient
+from shoal.client.starting import local
 from shoal.client.streams import AsyncStream, EventGap
 from shoal.client.wire import Answer, Event, Present, Update
 from shoal.errors import ShoalError
@@ -24,6 +25,7 @@ __all__ = [
     "Stream",
     "Update",
     "connect",
+    "local",
     "verify_app_cluster",
     "verify_receipt",
 ]

@@ -11,15 +11,17 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from shoal.client import backups
+from shoal.client import backups, tables
 from shoal.client.backups import Progress
 from shoal.client.credentials import StrPath
 from shoal.client.nodes import Request
 from shoal.client.session import Seen, Sessions
 from shoal.client.streams import AsyncStream, Roster, frames
+from shoal.client.tables import Table
 from shoal.client.wire import Answer, Event, Json, Present, Update
 from shoal.errors import ShoalError
 from shoal.names import account_name, secret_name
+from shoal.sdk import AppError
 
 Consistency = Literal["strong", "stale"]
 
@@ -167,7 +169,7 @@ class AsyncApp:
 
     async def collections(self) -> list[Json]:
         """Each as `{name, private, keys}`. This, `page` and `digests` are for the app's owner."""
-        return list((await self._get("/collections"))["collections"])
+        return Table((await self._get("/collections"))["collections"])
 
     async def page(
         self,
@@ -181,13 +183,40 @@ class AsyncApp:
         """`{index, entities: [{key, value}], next}`. Give `next` as `after` until it is None."""
         terms = {"prefix": prefix, "after": after, "limit": limit, "reverse": reverse}
         query = urlencode({name: term for name, term in terms.items() if term is not None})
-        return await self._get(f"/collections/{quote(collection, safe='')}?{query}")
+        return tables.page(await self._get(f"/collections/{quote(collection, safe='')}?{query}"))
 
     async def digests(self) -> Json:
         """`{replicas: [{node, appliedIndex, rows, digest}], agree}`, of all of the app's state."""
         request = Request("GET", f"{self._path}/digests", extra_s=DIGESTS_S)
-        compared: Json = await self._sessions.current().retries.send(request)
-        return compared
+        return tables.digests(await self._sessions.current().retries.send(request))
+
+    async def compare(self, method: str, /, **args: object) -> Table:
+        """A stale view on each replica, as `{node, index, result}` or `{node, error}`."""
+
+        async def on(node: str) -> Json:
+            try:
+                answer = await self.options(node=node).observe(method, **args)
+            except (ShoalError, AppError) as error:
+                return {"node": node, "error": str(error)}
+            return {"node": node, "index": answer["index"], "result": answer["result"]}
+
+        return Table(await asyncio.gather(*map(on, (await self.record())["replicas"])))
+
+    async def replicas(self) -> Table:
+        """Each replica's role and positions. This and `hand_over` need the ops key."""
+        for app in (await self._sessions.current().get("/ops/status"))["apps"]:
+            if app["app"] == self.name:
+                return tables.replicas(app)
+        raise ShoalError("APP_NOT_FOUND", f"there is no app {self.name!r}")
+
+    async def hand_over(self, node: str) -> Json:
+        """Make the replica on `node` lead."""
+        session = self._sessions.current()
+        path = f"/ops/apps/{quote(self.name, safe='')}/leader"
+        led: Json = await session.change(
+            Request("POST", path, session.encoder.body(node=node)), "set"
+        )
+        return led
 
     async def logs(self) -> list[Json]:
         """What the app has printed or logged lately, oldest first."""

@@ -11,11 +11,13 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+from shoal.client import tables
 from shoal.client.app import AsyncApp, Consistency
 from shoal.client.cluster import ATTEMPT_SECONDS, RETRY_SECONDS, AsyncClient
 from shoal.client.credentials import StrPath
 from shoal.client.streams import AsyncStream
 from shoal.client.wire import Event, Present, Update
+from shoal.errors import ShoalError
 from shoal.trust.forms import ReplicaClaim
 
 A = TypeVar("A")
@@ -58,6 +60,14 @@ def _blocking(
     return wait
 
 
+def _drawn(ask: Callable[[], tables.Table]) -> str | None:
+    """None if the client's keys don't open it."""
+    try:
+        return ask()._repr_html_()
+    except ShoalError:
+        return None
+
+
 class Stream(Generic[T]):
     """An iterator that is subscribed from the start. Any thread may close it."""
 
@@ -97,6 +107,9 @@ class App(_Twin[AsyncApp]):
 
     def __repr__(self) -> str:
         return f"<shoal app {self.name}>"
+
+    def _repr_html_(self) -> str | None:
+        return _drawn(self.replicas) or _drawn(lambda: tables.apps([self.record()]))
 
     def options(
         self,
@@ -145,6 +158,9 @@ class App(_Twin[AsyncApp]):
     collections = _blocking(AsyncApp.collections)
     page = _blocking(AsyncApp.page)
     digests = _blocking(AsyncApp.digests)
+    compare = _blocking(AsyncApp.compare)
+    replicas = _blocking(AsyncApp.replicas)
+    hand_over = _blocking(AsyncApp.hand_over)
     logs = _blocking(AsyncApp.logs)
     delete = _blocking(AsyncApp.delete)
     add_member = _blocking(AsyncApp.add_member)
@@ -199,6 +215,9 @@ class Client(_Twin[AsyncClient]):
     def __repr__(self) -> str:
         return f"<shoal client of {self.url}>"
 
+    def _repr_html_(self) -> str | None:
+        return "".join(filter(None, map(_drawn, (self.nodes, self.apps)))) or None
+
     def __enter__(self) -> Self:
         return self
 
@@ -209,6 +228,7 @@ class Client(_Twin[AsyncClient]):
         return App(self._twin.app(name))
 
     close = _blocking(AsyncClient.close)
+    nodes = _blocking(AsyncClient.nodes)
     apps = _blocking(AsyncClient.apps)
     verify_app = _blocking(AsyncClient.verify_app)
     deploy = _blocking(AsyncClient.deploy)

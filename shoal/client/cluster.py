@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from shoal.client import backups, console, credentials
+from shoal.client import backups, console, credentials, tables
 from shoal.client.app import AsyncApp
 from shoal.client.backups import Progress
 from shoal.client.credentials import StrPath
 from shoal.client.nodes import Request, Security
 from shoal.client.session import Sessions
+from shoal.client.tables import Table
 from shoal.client.verifying import Trust
 from shoal.client.wire import Json
 from shoal.errors import ShoalError
@@ -64,9 +65,13 @@ class AsyncClient:
     def app(self, name: str) -> AsyncApp:
         return AsyncApp(app_name(name), self._sessions)
 
-    async def apps(self) -> list[Json]:
+    async def nodes(self) -> Table:
+        """The nodes, and which are alive. It needs the ops key."""
+        return tables.nodes(await self.status())
+
+    async def apps(self) -> Table:
         """The record of each app that this account reaches."""
-        return list((await self._sessions.current().get("/apps"))["apps"])
+        return tables.apps((await self._sessions.current().get("/apps"))["apps"])
 
     async def verify_app(self, app: str, root: str | None = None) -> list[ReplicaClaim]:
         """What `verify_app_cluster` does."""
@@ -210,15 +215,12 @@ class AsyncClient:
 
     async def hand_over(self, app: str, node: str) -> Json:
         """Make the replica on `node` lead. This, `move` and `drain` need the ops key."""
-        session = self._sessions.current()
-        request = Request("POST", _operated(app) + "/leader", session.encoder.body(node=node))
-        led: Json = await session.change(request, "set")
-        return led
+        return await AsyncApp(app, self._sessions).hand_over(node)
 
     async def move(self, app: str, source: str, target: str) -> Json:
         """Begin to move a replica. It has arrived when `status()` shows the app as `settled`."""
         fields = {"from": source, "to": target}
-        moving: Json = await self.request("POST", _operated(app) + "/move", **fields)
+        moving: Json = await self.request("POST", f"/ops/apps/{app_name(app)}/move", **fields)
         return moving
 
     async def drain(self, node: str) -> Json:
@@ -239,10 +241,6 @@ class AsyncClient:
 
 def _parked(app: str | None) -> str:
     return f"/apps/{app_name(app)}/parked" if app else "/ops/parked"
-
-
-def _operated(app: str) -> str:
-    return f"/ops/apps/{quote(app, safe='')}"
 
 
 def _drain(node: str) -> str:
