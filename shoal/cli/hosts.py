@@ -49,15 +49,14 @@ def start(
     if not home.startswith("~"):
         home = str(Path(home).absolute())
     options = fleet.Options(home, port, tls_cert, tls_key, behind_proxy, url)
-    security = fleet.ray_security()
     if cluster_file:
         from shoal.launch.launched import Launched
 
-        fleet.start(Launched(cluster_file), options, security)
+        fleet.start(Launched(cluster_file), options)
     else:
         from shoal.launch.existing import Existing
 
-        fleet.start(Existing(address, on), options, security)
+        fleet.start(Existing(address, on), options)
 
 
 @click.command()

@@ -52,25 +52,9 @@ class Options:
     urls: Sequence[str]
 
 
-def ray_security() -> dict[str, str]:
-    """How this process would prove itself to Ray, for those that have another home."""
-    tls = {k: v for k, v in os.environ.items() if k.startswith(("RAY_USE_TLS", "RAY_TLS_"))}
-    if not is_token_auth_enabled():
-        banner.step("Warning: Ray asks for no token, so whoever reaches its ports has all the data")
-        return tls | {"RAY_AUTH_MODE": "disabled"}
-    try:
-        return tls | {"RAY_AUTH_TOKEN": load_local_token()}
-    except AuthenticationError:
-        raise ShoalError(
-            "UNAUTHENTICATED",
-            "found no token for Ray: put the cluster's in ~/.ray/auth_token, or set "
-            "RAY_AUTH_MODE=disabled if it has none",
-        ) from None
-
-
-def start(hosts: Hosts, options: Options, security: dict[str, str]) -> None:
+def start(hosts: Hosts, options: Options) -> None:
     """Return when every host's node serves. Only this founds a cluster, if all hosts are empty."""
-    plans, nodes = _plan(hosts, options, security)
+    plans, nodes = _plan(hosts, options)
     hosts.hand_out(plans)
     banner.step(f"Waiting for the nodes on {', '.join(hosts.addresses)}")
     first, head = plans[0], Head(hosts.head)
@@ -123,9 +107,7 @@ def stop(plan: Plan) -> None:
     banner.step(f"Stopped {stopped}. The data stays in {plan.home}/data on each")
 
 
-def _plan(
-    hosts: Hosts, options: Options, security: dict[str, str]
-) -> tuple[list[Plan], list[Node]]:
+def _plan(hosts: Hosts, options: Options) -> tuple[list[Plan], list[Node]]:
     """Each host's plan, and how its node will be reached."""
     addresses, urls, home = hosts.addresses, options.urls, Path(options.home).expanduser()
     if urls and len(urls) != len(addresses):
@@ -133,7 +115,7 @@ def _plan(
     make_folder(home)
     given = Listening(cert=options.cert, key=options.key, urls=urls).read_certificate()
     settings = read_settings().model_dump(mode="json")
-    version, plans, nodes = version_of(settings), [], []
+    version, security, plans, nodes = version_of(settings), _ray_security(), [], []
     for k, address in enumerate(addresses):
         node = Node(address, home, address, options.port)
         if given or not options.behind_proxy:
@@ -163,6 +145,22 @@ def _plan(
             "BAD_REQUEST", f"{options.cert} doesn't name every host's address: give --url for each"
         )
     return plans, nodes
+
+
+def _ray_security() -> dict[str, str]:
+    """How this process would prove itself to Ray, for those that have another home."""
+    tls = {k: v for k, v in os.environ.items() if k.startswith(("RAY_USE_TLS", "RAY_TLS_"))}
+    if not is_token_auth_enabled():
+        banner.step("Warning: Ray asks for no token, so whoever reaches its ports has all the data")
+        return tls | {"RAY_AUTH_MODE": "disabled"}
+    try:
+        return tls | {"RAY_AUTH_TOKEN": load_local_token()}
+    except AuthenticationError:
+        raise ShoalError(
+            "UNAUTHENTICATED",
+            "found no token for Ray: put the cluster's in ~/.ray/auth_token, or set "
+            "RAY_AUTH_MODE=disabled if it has none",
+        ) from None
 
 
 def _end(head: Head, nodes: list[RayNode]) -> list[RayNode]:

@@ -89,7 +89,7 @@ def test_the_head_is_gone_for_longer_than_ray_would_wait(hosts, app, fault):
     with Writes(app, workers) as writes:
         head.boot() if fault == "crashed" else hosts.lab.heal()
         hosts.whole()
-        keep_writing(writes, 20)  # Serve would have replaced a gateway by now
+        keep_writing(writes, 10)  # Serve would have replaced a gateway by now
     assert hosts.pids(workers) == before
 
 

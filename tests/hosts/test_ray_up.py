@@ -37,6 +37,17 @@ def test_no_host_tries_an_outside_address_or_a_name_server(hosts, app):
     assert [host.strays() for host in hosts.hosts] == [(0, 0)] * 3
 
 
+def test_start_and_stop_say_where_they_belong(hosts):
+    def refusal(host, command):
+        done = host.run(f"{BIN}/shoal {command}", check=False)
+        assert done.returncode == 1, done.stdout
+        return done.stdout
+
+    assert "found no Ray cluster" in refusal(hosts.laptop, "start")
+    assert "run this on a host of the cluster" in refusal(hosts.laptop, "stop")
+    assert "use `ray up`" in refusal(hosts.hosts[1], "start")
+
+
 def test_running_it_again_disturbs_nothing(hosts, app):
     before = hosts.pids(), hosts.key, hosts.certificate
     with Writes(app, hosts.hosts) as writes:
