@@ -9,6 +9,7 @@ const TURNED_AWAY = ["UNAUTHENTICATED", "FORBIDDEN", "APP_NOT_FOUND"]
 const SILENCE_MS = 12_000 // a node sends a comment on a stream at least every ten seconds
 const ANNOUNCE_MS = 2500
 const LINK_SECONDS = 60
+const LINK_REUSE_MS = 30_000
 
 export class ShoalError extends Error {
   constructor({ code, message, ...details }) {
@@ -66,7 +67,7 @@ class App {
     if (!this.key) return `${this.#nodes[0]}${this.#path}/routes${path}${search(query)}`
     if (this.#linking?.key !== this.key || this.#linking.until < Date.now()) {
       const minted = this.#send("/tokens", post({ ttl: LINK_SECONDS }))
-      this.#linking = { key: this.key, until: Date.now() + LINK_SECONDS * 500, minted }
+      this.#linking = { key: this.key, until: Date.now() + LINK_REUSE_MS, minted }
       minted.catch(() => (this.#linking = null))
     }
     const { token } = await this.#linking.minted
