@@ -10,6 +10,7 @@ from shoal.directory.tables import Account, Passkey
 from shoal.errors import ShoalError
 from shoal.names import key_hash, new_key
 from shoal.passkeys import Purpose
+from shoal.serve.about import about
 from shoal.serve.routing import ENVELOPE_BYTES, AccountRoute, Body, Visit, json_response
 
 router = APIRouter(route_class=AccountRoute)
@@ -25,22 +26,26 @@ class NewPasskey(Confirmed):
 
 
 @router.get("/account")
+@about("Name the key's account", {"account": str})
 async def account(visit: Visit) -> Response:
     return json_response({"account": visit.account})
 
 
 @router.get("/nodes")
+@about("List the nodes' URLs", {"nodes": [str]})
 async def nodes(visit: Visit) -> Response:
     return json_response({"nodes": [node.url for node in visit.station.roster.nodes if node.url]})
 
 
 @router.get("/account/keys")
+@about("List the account's keys", {"keys": [{"id": str, "created": float}]})
 async def list_keys(visit: Visit) -> Response:
     keys = await visit.directory("strong", "list_keys")
     return json_response({"keys": [{"id": id, "created": created} for id, created in keys]})
 
 
 @router.post("/account/keys", status_code=201)
+@about("Make a key, which is shown once", {"id": str, "key": str}, errors="TOO_LARGE")
 async def add_key(visit: Visit) -> Response:
     key = new_key()
     id = await visit.directory("call", "add_key", key_hash=key_hash(key))
@@ -48,12 +53,14 @@ async def add_key(visit: Visit) -> Response:
 
 
 @router.delete("/account/keys/{id}", status_code=204)
+@about("Revoke a key", errors="CONFLICT")
 async def revoke_key(visit: Visit) -> Response:
     await visit.directory("call", "revoke_key", id=visit.path_params["id"])
     return Response(status_code=204)
 
 
 @router.get("/account/passkeys")
+@about("List the account's passkeys", {"passkeys": [{"id": str, "name": str, "created": float}]})
 async def list_passkeys(visit: Visit) -> Response:
     passkeys = (await own_account(visit)).passkeys
     listed = [{"id": each.id, "name": each.name, "created": each.created} for each in passkeys]
@@ -61,6 +68,7 @@ async def list_passkeys(visit: Visit) -> Response:
 
 
 @router.post("/account/passkeys/options")
+@about("Get the WebAuthn options for a new passkey", {"options": dict[str, Any]})
 async def passkey_options(visit: Visit) -> Response:
     own, passkeys = await own_account(visit), visit.station.passkeys
     options = passkeys.creation_options(_purpose(visit, own, "create"), visit.account, own.passkeys)
@@ -68,6 +76,7 @@ async def passkey_options(visit: Visit) -> Response:
 
 
 @router.post("/account/passkeys", status_code=201)
+@about("Add a passkey", {"id": str}, body=NewPasskey, errors="EXISTS CONFLICT CONFIRM_REQUIRED")
 async def add_passkey(visit: Visit) -> Response:
     given, own = await visit.parse(NewPasskey, ENVELOPE_BYTES), await own_account(visit)
     new = visit.station.passkeys.created(
@@ -80,6 +89,7 @@ async def add_passkey(visit: Visit) -> Response:
 
 
 @router.delete("/account/passkeys/{id}", status_code=204)
+@about("Remove a passkey", body=Confirmed, optional=True, errors="CONFLICT CONFIRM_REQUIRED")
 async def remove_passkey(visit: Visit) -> Response:
     id, own = visit.path_params["id"], await own_account(visit)
     if (kept := [passkey for passkey in own.passkeys if passkey.id != id]) == own.passkeys:

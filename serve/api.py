@@ -35,14 +35,18 @@ from shoal.serve import (
     sealed,
     secrets,
     state,
+    typed,
     upgrades,
     users,
     watch,
 )
+from shoal.serve.about import about
 from shoal.serve.routing import GuardedRoute, error_response
 
 ROUTERS = [
     calls.router,
+    typed.router,
+    typed.keyless,
     events.router,
     watch.router,
     browsers.router,
@@ -118,6 +122,7 @@ def build(cors_origins: Sequence[str] = ()) -> FastAPI:
     )
 
     @api.get("/healthz")
+    @about("Answers while the gateway runs", {"ok": bool})
     async def healthz() -> dict[str, bool]:
         return {"ok": True}
 

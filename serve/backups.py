@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from shoal.backups import MEDIA_TYPE, Header
 from shoal.errors import Failure, ShoalError
 from shoal.network import Unreachable
+from shoal.serve.about import Media, about
 from shoal.serve.routing import OwnerRoute, Visit
 from shoal.waiting import within
 
@@ -22,6 +23,7 @@ router = APIRouter(route_class=OwnerRoute)
 
 
 @router.get("/apps/{app}/backup")
+@about("Download a backup", Media(MEDIA_TYPE), errors="NOT_CAUGHT_UP")
 async def backup(visit: Visit) -> Response:
     app, group = visit.deployment, visit.line.group
     members = await visit.directory("strong", "list_members", id=app.id)

@@ -19,11 +19,14 @@ OPENED = {
     ("GET", "/apps/{app}/abi"),
     ("GET", "/apps/{app}/events"),
     ("GET", "/apps/{app}/nodes"),
+    ("GET", "/apps/{app}/openapi.json"),
     ("GET", "/apps/{app}/presence"),
     ("GET", "/apps/{app}/presence/stream"),
     ("GET", "/apps/{app}/watch"),
     ("POST", "/apps/{app}/batch"),
     ("POST", "/apps/{app}/intents"),
+    ("POST", "/apps/{app}/mcp"),
+    ("POST", "/apps/{app}/methods/{method}"),
     ("POST", "/apps/{app}/presence"),
     ("POST", "/apps/{app}/tokens"),
     ("POST", "/apps/{app}/views"),
@@ -75,6 +78,7 @@ def _preflight(scope: Scope) -> Response | None:
     asked = Headers(scope=scope)
     verb = asked.get("access-control-request-method")
     path = re.sub(r"\A/apps/[^/]+", "/apps/{app}", scope["path"])
+    path = re.sub(r"/methods/[^/]+\Z", "/methods/{method}", path)
     if not (asked.get("origin") == "null" and verb and opens(verb, path)):
         return None
     allowed = {

@@ -18,6 +18,7 @@ from shoal.chunks import CHUNK_BYTES
 from shoal.errors import ShoalError
 from shoal.group import Group
 from shoal.jobs import Call, Job, pack, read_answer
+from shoal.serve.about import BYTES, about
 from shoal.serve.gate import no_key
 from shoal.serve.routing import AccountRoute, Visit, json_response
 
@@ -28,6 +29,7 @@ router = APIRouter(route_class=AccountRoute)
 
 
 @router.post("/apps/{app}/blobs")
+@about("Upload a blob", {"id": str}, body=BYTES, optional=True, keyed=True)
 async def upload(visit: Visit) -> Response:
     group = _group(visit)
     _check_size(visit, int(visit.headers.get("content-length", 0)))
@@ -59,6 +61,7 @@ async def upload(visit: Visit) -> Response:
 
 
 @router.get("/apps/{app}/blobs/{id}")
+@about("Download a blob", BYTES, keyed=True)
 async def download(visit: Visit) -> Response:
     _group(visit)
     return await send(visit, visit.path_params["id"])

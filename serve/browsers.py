@@ -6,6 +6,7 @@ from importlib import resources
 from fastapi import APIRouter, Request, Response
 
 from shoal.serve import account
+from shoal.serve.about import Media, about
 from shoal.serve.routing import LenientRoute
 
 TYPES = {"/shoal.js": "text/javascript", "/shoal.d.ts": "text/plain"}
@@ -17,6 +18,7 @@ router = APIRouter()
 
 @router.get("/shoal.js")
 @router.get("/shoal.d.ts")
+@about("The client for browsers, or its types", Media("text/*"))
 async def client(request: Request) -> Response:
     path = request.scope["path"]
     return Response(_read(path), headers=HEADERS, media_type=TYPES[path])

@@ -14,6 +14,7 @@ from shoal.errors import ShoalError
 from shoal.events import MAX_INDEX
 from shoal.jobs import Call, Job, Ticket
 from shoal.passkeys import Purpose
+from shoal.serve.about import CALLED, ERROR, RAN, RECEIPT, RUNNING, VIEWED, about
 from shoal.serve.account import own_account
 from shoal.serve.routing import ENVELOPE_BYTES, Body, JsonText, LenientRoute, Visit, shaped
 from shoal.settings import Settings
@@ -63,6 +64,7 @@ class View(Invocation):
 
 
 @router.post("/apps/{app}/intents")
+@about("Call a method", CALLED, body=Intent, errors=RUNNING)
 async def intents(visit: Visit) -> Response:
     intent = await visit.parse(Intent, room_for_args(visit.settings), code="INVALID_ARGS")
     call = make_call(intent, intent.idempotency_key, visit.settings)
@@ -87,6 +89,7 @@ async def intents(visit: Visit) -> Response:
 
 
 @router.post("/apps/{app}/views")
+@about("Run a method without changing anything", VIEWED, body=View, errors=f"{RUNNING} NOT_FOUND")
 async def views(visit: Visit) -> Response:
     view = await visit.parse(View, room_for_args(visit.settings), code="INVALID_ARGS")
     call = make_call(view, None, visit.settings)
@@ -101,6 +104,12 @@ async def views(visit: Visit) -> Response:
 
 
 @router.post("/apps/{app}/batch")
+@about(
+    "Call several methods",
+    {"answers": [(RAN, ERROR)], "receipt": RECEIPT},
+    body=Batch,
+    errors="INVALID_ARGS",
+)
 async def batch(visit: Visit) -> Response:
     settings = visit.settings
     text = await visit.read(settings.max_batch_bytes + ENVELOPE_BYTES)
@@ -129,6 +138,15 @@ def _purpose(visit: Visit, call: Call) -> Purpose:
 def room_for_args(settings: Settings) -> int:
     """The limit is on compact UTF-8, which a client's spaces and escapes can make larger."""
     return 3 * settings.max_args_bytes
+
+
+def parse_args(body: bytes, settings: Settings) -> dict[str, Any]:
+    """Arguments that are a whole body, which may be empty."""
+    nesting = settings.max_nesting
+    args = values.parse(body or b"{}", name="body", code="INVALID_ARGS", max_nesting=nesting)
+    if not isinstance(args, dict):
+        raise ShoalError("BAD_REQUEST", "the body must be a JSON object")
+    return args
 
 
 def make_call(

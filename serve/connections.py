@@ -10,7 +10,10 @@ from shoal import wiring
 from shoal.directory.tables import Deployment
 from shoal.fetch import host_rule
 from shoal.names import app_name
+from shoal.serve.about import about
 from shoal.serve.routing import AccountRoute, Body, OpsRoute, Visit, json_response
+
+WIRE = {"publisher": str, "event": str, "app": str, "method": str, "conditional": bool}
 
 accounts = APIRouter(route_class=AccountRoute)
 operators = APIRouter(route_class=OpsRoute)
@@ -21,17 +24,25 @@ class Hosts(Body):
 
 
 @accounts.get("/graph")
+@about(
+    "Show which of the account's apps hear which",
+    {
+        "apps": [str],
+        "wires": [WIRE | {"inCircle": bool}],
+        "waiting": [{"app": str, "method": str, "on": str}],
+        "circles": [[str]],
+    },
+)
 async def graph(visit: Visit) -> Response:
     found = await visit.directory("strong", "managed_apps")
     apps = [app for app in msgspec.convert(found, list[Deployment]) if app.stage == "live"]
     wires = wiring.wires(apps)
     circles = wiring.circles(wires)
-    fields = ("publisher", "event", "app", "method", "conditional")
     return json_response(
         {
             "apps": [app.name for app in apps],
             "wires": [
-                {name: getattr(wire, name) for name in fields}
+                {name: getattr(wire, name) for name in WIRE}
                 | {"inCircle": any(wire in circle for circle in circles)}
                 for wire in wires
             ],
@@ -44,6 +55,7 @@ async def graph(visit: Visit) -> Response:
 
 
 @operators.put("/ops/apps/{app}/fetch")
+@about("Set the hosts that an app may fetch from", {"hosts": [str]}, body=Hosts)
 async def allow_fetch(visit: Visit) -> Response:
     hosts = sorted(set(map(host_rule, (await visit.parse(Hosts)).hosts)))
     name = app_name(visit.path_params["app"])

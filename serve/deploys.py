@@ -14,10 +14,13 @@ from shoal.errors import ShoalError
 from shoal.installing import Fill, Installer
 from shoal.names import account_name, app_name
 from shoal.sandbox import Program
-from shoal.serve.apps import check_metadata, record
+from shoal.serve.about import BYTES, about
+from shoal.serve.apps import RECORD, check_metadata, record
 from shoal.serve.routing import AccountRoute, Body, Visit, json_response
 
 DEFAULT_REPLICAS = 3
+MADE = RECORD.fields | {"warnings?": [str]}
+MAKING = "NOT_FOUND EXISTS BAD_BUNDLE"  # the errors
 
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -38,6 +41,7 @@ class Create(Body):
 
 
 @router.post("/bundles")
+@about("Upload a zip with app.py, or a component", {"bundle": str}, body=BYTES, errors="BAD_BUNDLE")
 async def upload(visit: Visit) -> Response:
     bundle = await visit.read(visit.settings.max_bundle_bytes)
     return json_response({"bundle": await accept(visit, bundle)})
@@ -51,6 +55,7 @@ async def accept(visit: Visit, bundle: bytes) -> str:
 
 
 @router.post("/apps", status_code=201)
+@about("Make an app of a bundle", MADE, body=Create, errors=f"{MAKING} INVALID_ARGS INIT_FAILED")
 async def create(visit: Visit) -> Response:
     limit = visit.settings.max_args_bytes + visit.settings.max_metadata_bytes
     return json_response(await make(visit, await visit.parse(Create, limit)), 201)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 
 from shoal.errors import ShoalError
 from shoal.events import parse_event_id, position
+from shoal.serve.about import RESUMING, STREAM, about
 from shoal.serve.feed import gap_frame, id_line
 from shoal.serve.routing import LenientRoute, Visit
 from shoal.serve.streams import KEEP_ALIVE
@@ -16,6 +17,13 @@ router = APIRouter(route_class=LenientRoute)
 
 
 @router.get("/apps/{app}/events")
+@about(
+    "Follow the app's events",
+    STREAM,
+    query={"from?": int, "kind?": [str]},
+    headers=RESUMING,
+    errors="TOO_MANY_STREAMS",
+)
 async def events(visit: Visit) -> Response:
     if unknown := set(visit.query_params) - {"from", "kind"}:
         raise ShoalError("BAD_REQUEST", f"there is no parameter {min(unknown)}: use from and kind")

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from shoal.errors import ShoalError
 from shoal.names import key_hash
+from shoal.serve.about import about
 from shoal.serve.routing import AccountRoute, Body, GuardedRoute, OpsRoute, Visit, json_response
 
 LINK_SECONDS = 15 * 60
@@ -34,6 +35,7 @@ class Code(Body):
 
 @accounts.post("/account/codes", status_code=201)
 @operators.post("/ops/codes", status_code=201)
+@about("Make a code that signs in to the console once", {"code": str, "seconds": int})
 async def make_code(visit: Visit) -> Response:
     codes, code = visit.station.codes, secrets.token_urlsafe(16)
     if len(codes) >= MAX_CODES:
@@ -43,6 +45,7 @@ async def make_code(visit: Visit) -> Response:
 
 
 @router.post("/console/key")
+@about("Spend a code, for the key that made it", {"key": str}, body=Code, errors="UNAUTHENTICATED")
 async def spend_code(visit: Visit) -> Response:
     expires, key = visit.station.codes.pop(key_hash((await visit.parse(Code)).code), (0, None))
     if expires < time.time():

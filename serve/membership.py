@@ -13,6 +13,7 @@ from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
 from shoal.group import Group
 from shoal.network import Unreachable
+from shoal.serve.about import about
 from shoal.serve.routing import Body, OpsRoute, Visit, json_response
 from shoal.waiting import within
 
@@ -32,6 +33,12 @@ class Move(Body):
 
 
 @router.post("/ops/apps/{app}/leader")
+@about(
+    "Make a replica the leader",
+    {"app": str, "leader": str, "term": int},
+    body=Handover,
+    errors="CONFLICT",
+)
 async def hand_over(visit: Visit) -> Response:
     """It answers once the node leads."""
     station, node = visit.station, (await visit.parse(Handover)).node
@@ -47,6 +54,12 @@ async def hand_over(visit: Visit) -> Response:
 
 
 @router.post("/ops/apps/{app}/move", status_code=202)
+@about(
+    "Move a replica to another node",
+    {"app": str, "replicas": [str], "leaving": [str]},
+    body=Move,
+    errors="EXISTS CONFLICT",
+)
 async def move(visit: Visit) -> Response:
     """It answers once the move has begun. /ops/status shows when the app is `settled` again."""
     station, wanted = visit.station, await visit.parse(Move)
@@ -63,6 +76,7 @@ async def move(visit: Visit) -> Response:
 
 
 @router.post("/ops/nodes/{node}/drain", status_code=202)
+@about("Move all replicas off a node", {"node": str, "staying": [str]}, errors="CONFLICT")
 async def drain(visit: Visit) -> Response:
     """`staying` names the apps for which there is no other node yet."""
     directory, name = visit.station.directory, visit.path_params["node"]
@@ -74,6 +88,7 @@ async def drain(visit: Visit) -> Response:
 
 
 @router.delete("/ops/nodes/{node}/drain", status_code=204)
+@about("Let a node take replicas again")
 async def undrain(visit: Visit) -> Response:
     name = visit.path_params["node"]
     await visit.station.directory.run("call", "drain", name=name, drained=False)

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from shoal.serve import meters, ops
+from shoal.serve.about import Media, about
 from shoal.serve.membership import DIRECTORY_NAME
 from shoal.serve.routing import OpsRoute, Visit
 
@@ -18,6 +19,7 @@ Status = dict[str, Any]
 
 
 @router.get("/ops/metrics")
+@about("Prometheus metrics", Media("text/plain"))
 async def metrics(visit: Visit) -> Response:
     directory, apps = await ops.groups(visit.station)
     cluster = _Cluster([{"app": DIRECTORY_NAME, **directory}, *apps], len(visit.station.streams))

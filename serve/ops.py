@@ -3,17 +3,19 @@
 import asyncio
 import os
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 import httpx
 from fastapi import APIRouter, Response
 
+from shoal.consensus.nomination import Role
 from shoal.directory.tables import Deployment, KnownNode
 from shoal.errors import ShoalError
 from shoal.events import ring_ends
 from shoal.group import Group
 from shoal.names import account_name, key_hash, new_key
 from shoal.network import Unreachable
+from shoal.serve.about import Named, about
 from shoal.serve.routing import Body, OpsRoute, Visit, json_response
 from shoal.serve.station import Station
 from shoal.trust.tls import pinned
@@ -24,6 +26,32 @@ DOWN = {"role": "down"} | dict.fromkeys(
     ["pid", "term", "commitIndex", "appliedIndex", "ring", "problem"]
 )
 
+REPLICA = Named(
+    "Replica",
+    {
+        "node": str,
+        "role": {*get_args(Role), "asleep", "down"},
+        "pid": int | None,
+        "term": int | None,
+        "commitIndex": int | None,
+        "appliedIndex": int | None,
+        "ring": ({"oldest": str | None, "newest": str | None}, None),
+        "problem": str | None,
+        "outbox?": int,
+        "parked?": int,
+        "logStart?": int,
+        "search?": dict[str, dict[str, int | None]],
+    },
+)
+GROUP = {"leader": str | None, "term": int | None, "replicas": [REPLICA]}
+NODE = {"node": str, "url": str, "alive": bool, "drained": bool, "lost": bool, "pid": int | None}
+STATUS = {
+    "nodes": [NODE],
+    "coordinator": {"pid": int | None},
+    "directory": GROUP,
+    "apps": [{"app": str, "id": str, "asleep": bool, "settled": bool, **GROUP}],
+}
+
 router = APIRouter(route_class=OpsRoute)
 
 
@@ -32,6 +60,7 @@ class NewAccount(Body):
 
 
 @router.post("/ops/accounts", status_code=201)
+@about("Make an account", {"account": str, "key": str}, body=NewAccount, errors="EXISTS")
 async def create_account(visit: Visit) -> Response:
     name, key = account_name((await visit.parse(NewAccount)).name), new_key()
     await visit.station.directory.run("call", "create_account", name=name, key_hash=key_hash(key))
@@ -39,6 +68,7 @@ async def create_account(visit: Visit) -> Response:
 
 
 @router.get("/ops/node")
+@about("Name the node that answers", {"node": str, "pid": int, "keyGeneration": int | None})
 async def node(visit: Visit) -> Response:
     """`keyGeneration` counts the keys for credentials.json that have been revoked."""
     name, generation = visit.station.node.name, visit.station.key_generation
@@ -46,6 +76,7 @@ async def node(visit: Visit) -> Response:
 
 
 @router.get("/ops/status")
+@about("Show the nodes, the coordinator and every replica", STATUS)
 async def status(visit: Visit) -> Response:
     """It asks each part itself, so that it works best when it is needed most."""
     station, authorization = visit.station, visit.headers["authorization"]

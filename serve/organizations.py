@@ -4,7 +4,10 @@ from fastapi import APIRouter, Response
 
 from shoal.directory.tables import Role
 from shoal.names import account_name
+from shoal.serve.about import about
 from shoal.serve.routing import AccountRoute, Body, Visit, json_response
+
+ORGANIZATION = {"name": str, "members": dict[str, Role]}
 
 router = APIRouter(route_class=AccountRoute)
 
@@ -18,6 +21,7 @@ class Standing(Body):
 
 
 @router.post("/organizations", status_code=201)
+@about("Found an organization", ORGANIZATION, body=Named, errors="EXISTS")
 async def create(visit: Visit) -> Response:
     name = account_name((await visit.parse(Named)).name, "an organization")
     await visit.directory("call", "create_organization", name=name)
@@ -25,12 +29,14 @@ async def create(visit: Visit) -> Response:
 
 
 @router.get("/organizations")
+@about("List the account's organizations", {"organizations": [{"name": str, "role": Role}]})
 async def list_own(visit: Visit) -> Response:
     roles = await visit.directory("strong", "own_organizations")
     return json_response({"organizations": [{"name": n, "role": r} for n, r in roles.items()]})
 
 
 @router.get("/organizations/{name}")
+@about("List an organization's members", ORGANIZATION)
 async def describe(visit: Visit) -> Response:
     name = _name(visit)
     members = await visit.directory("strong", "organization_members", name=name)
@@ -39,6 +45,12 @@ async def describe(visit: Visit) -> Response:
 
 @router.put("/organizations/{name}/members/{account}", status_code=204)
 @router.delete("/organizations/{name}/members/{account}", status_code=204)
+@about(
+    {"PUT": "Add a member, or change one's role", "DELETE": "Remove a member"},
+    body=Standing,
+    optional=True,
+    errors="CONFLICT",
+)
 async def set_role(visit: Visit) -> Response:
     role = (await visit.parse(Standing, optional=True)).role if visit.method == "PUT" else None
     account = account_name(visit.path_params["account"])

@@ -8,15 +8,28 @@ from fastapi import APIRouter, Response
 
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
+from shoal.serve.about import FAILURE, about
 from shoal.serve.routing import OpsRoute, OwnerRoute, Visit, json_response
 
-FOR_OPERATORS = ("id", "app", "endpoint", "code", "trail", "attempts")
+FOR_OPERATORS = {
+    "id": str,
+    "app": str,
+    "endpoint": str,
+    "code": str,
+    "trail": [str],
+    "attempts": int,
+}
+PARKED = FOR_OPERATORS | {"caller": str | None, "args": Any, "error": FAILURE}
+SETTLING = {"POST": "Try a parked message again", "DELETE": "Discard a parked message"}
 
 owners = APIRouter(route_class=OwnerRoute)
 operators = APIRouter(route_class=OpsRoute)
 
 
 @owners.get("/apps/{app}/parked")
+@about(
+    "List an app's parked messages", {"parked": [PARKED], "next": str | None}, query={"after?": str}
+)
 async def own_parked(visit: Visit) -> Response:
     """One page. `next` is what to give as `after` for another, and null once there are no more."""
     after = _parse(visit.query_params["after"])[1] if "after" in visit.query_params else 0
@@ -26,6 +39,7 @@ async def own_parked(visit: Visit) -> Response:
 
 
 @operators.get("/ops/parked")
+@about("List where the parked messages went", {"parked": [FOR_OPERATORS], "unreachable": [str]})
 async def all_parked(visit: Visit) -> Response:
     """The first page of each app that answers."""
     live = [app for app in await visit.station.directory.all_apps() if app.stage == "live"]
@@ -39,12 +53,14 @@ async def all_parked(visit: Visit) -> Response:
 
 @owners.post("/apps/{app}/parked/{id}/replay", status_code=204)
 @owners.delete("/apps/{app}/parked/{id}", status_code=204)
+@about(SETTLING)
 async def settle_own(visit: Visit) -> Response:
     return await _settle(visit, [visit.deployment])
 
 
 @operators.post("/ops/parked/{id}/replay", status_code=204)
 @operators.delete("/ops/parked/{id}", status_code=204)
+@about(SETTLING)
 async def settle_any(visit: Visit) -> Response:
     return await _settle(visit, await visit.station.directory.all_apps())
 

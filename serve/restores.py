@@ -17,6 +17,7 @@ from shoal.errors import ShoalError
 from shoal.jobs import Call, Job
 from shoal.names import app_name
 from shoal.serve import deploys
+from shoal.serve.about import BYTES, about
 from shoal.serve.intake import Intake
 from shoal.serve.routing import AccountRoute, Body, Visit, json_response, shaped
 from shoal.waiting import within
@@ -44,6 +45,13 @@ class Options(Body):
 
 
 @router.post("/restore", status_code=201)
+@about(
+    "Make an app of a backup",
+    deploys.MADE,
+    body=BYTES,
+    query=Options,
+    errors=f"{deploys.MAKING} BAD_BACKUP",
+)
 async def restore(visit: Visit) -> Response:
     options = shaped(Options, dict(visit.query_params))
     with _slot(visit.account):

@@ -13,9 +13,11 @@ from shoal.abi import Abi, Route, Schema, Verb
 from shoal.chains import Chain
 from shoal.directory.access import INVITED
 from shoal.errors import ShoalError
-from shoal.jobs import Job, read_answer, timeout
+from shoal.jobs import Call, Job, read_answer, timeout
 from shoal.names import KEY_PREFIX
+from shoal.sdk.web import Request
 from shoal.serve import calls, web
+from shoal.serve.about import ANYTHING, IDEMPOTENT, about
 from shoal.serve.gate import no_key
 from shoal.serve.routing import AccountRoute, Visit, error_response, shaped
 
@@ -45,6 +47,14 @@ router = APIRouter(route_class=OwnRoute)
 
 @router.api_route("/apps/{app}/routes", methods=list(get_args(Verb)))
 @router.api_route("/apps/{app}/routes/{rest:path}", methods=list(get_args(Verb)))
+@about(
+    dict.fromkeys(get_args(Verb), "A route of the app's own"),
+    ANYTHING,
+    body=ANYTHING,
+    optional=True,
+    headers=IDEMPOTENT,
+    otherwise="An error, or any other response that the app chooses",
+)
 async def serve(visit: Visit) -> Response:
     abi = await visit.abi()
     fitting = _fitting(visit, abi)
@@ -95,8 +105,11 @@ async def _job(visit: Visit, abi: Abi, route: Route, from_path: dict[str, str]) 
         call.digest = hashlib.sha256(
             call.digest.encode() + (body if route.raw else b"")
         ).hexdigest()
+    return job_for(route, call, web.request(visit, "/" + "/".join(_segments(visit)), body))
+
+
+def job_for(route: Route, call: Call, request: Request) -> Job:
     kind: Literal["strong", "call"] = "strong" if route.readonly else "call"
-    request = web.request(visit, "/" + "/".join(_segments(visit)), body)
     return Job(kind, [call], Chain(readonly=route.readonly), "route", request=request)
 
 
@@ -127,9 +140,7 @@ def _arguments(
     visit: Visit, body: bytes, parameters: dict[str, Schema], from_path: dict[str, str]
 ) -> dict[str, Any]:
     nesting = visit.settings.max_nesting
-    args = values.parse(body or b"{}", name="body", code="INVALID_ARGS", max_nesting=nesting)
-    if not isinstance(args, dict):
-        raise ShoalError("BAD_REQUEST", "the body must be a JSON object")
+    args = calls.parse_args(body, visit.settings)
     query = visit.query_params
     given = [(name, query.getlist(name)) for name in query]
     for name, texts in given + [(name, [text]) for name, text in from_path.items()]:

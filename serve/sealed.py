@@ -11,7 +11,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from shoal.errors import ShoalError
 from shoal.node import Node
-from shoal.serve.attestation import nonce_of
+from shoal.serve.about import Media, about
+from shoal.serve.attestation import NONCE, attested, nonce_of
 from shoal.serve.routing import GuardedRoute, Visit, error_response, json_response
 from shoal.trust.forms import GatewayClaim
 from shoal.trust.frames import MEDIA_TYPE, Broken, RequestHead, ResponseHead, Sealer, Source, opened
@@ -44,6 +45,7 @@ def _keys(node: Node) -> tuple[NodeKeys, SealingKeys]:
 
 
 @router.get("/sealed")
+@about("Get the key to seal a request with", attested(GatewayClaim), query=NONCE)
 async def sealing_key(visit: Visit) -> Response:
     node = visit.station.node
     signing, sealing = _keys(node)
@@ -52,6 +54,7 @@ async def sealing_key(visit: Visit) -> Response:
 
 
 @router.post("/sealed")
+@about("Send a sealed request", Media(MEDIA_TYPE), body=Media(MEDIA_TYPE))
 async def exchange(visit: Visit) -> Response:
     _, sealing = _keys(visit.station.node)
     source = Source(visit.stream())

@@ -8,6 +8,7 @@ from pydantic import Field
 from shoal import vault
 from shoal.errors import ShoalError
 from shoal.names import secret_name
+from shoal.serve.about import about
 from shoal.serve.routing import Body, OwnerRoute, Visit, json_response
 
 JSON_ESCAPE_BYTES = 6  # the most that one byte of a value can take in a body
@@ -20,12 +21,14 @@ class Secret(Body):
 
 
 @owners.get("/apps/{app}/secrets")
+@about("List the names of an app's secrets", {"secrets": [str]})
 async def list_secrets(visit: Visit) -> Response:
     _, names = await visit.line.group.run("strong", "__secrets")
     return json_response({"secrets": names})
 
 
 @owners.put("/apps/{app}/secrets/{name}", status_code=204)
+@about("Set a secret", body=Secret)
 async def set_secret(visit: Visit) -> Response:
     name, limit = secret_name(visit.path_params["name"]), visit.settings.max_secret_bytes
     value = (await visit.parse(Secret, JSON_ESCAPE_BYTES * limit)).value
@@ -36,6 +39,7 @@ async def set_secret(visit: Visit) -> Response:
 
 
 @owners.delete("/apps/{app}/secrets/{name}", status_code=204)
+@about("Delete a secret")
 async def delete_secret(visit: Visit) -> Response:
     return await _change(visit, secret_name(visit.path_params["name"]), None)
 

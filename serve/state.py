@@ -9,12 +9,14 @@ from pydantic import ConfigDict, Field
 
 from shoal.group import Group
 from shoal.network import Unreachable
+from shoal.serve.about import about
 from shoal.serve.routing import Body, OwnerRoute, Visit, json_response, shaped
 from shoal.waiting import within
 
 MAX_LIMIT = 1000
 DIGEST_S = 60
 SILENT = dict.fromkeys(["appliedIndex", "rows", "digest"])
+DIGEST = {"node": str, "appliedIndex": int | None, "rows": int | None, "digest": str | None}
 
 owners = APIRouter(route_class=OwnerRoute)
 
@@ -29,12 +31,21 @@ class Paging(Body):
 
 
 @owners.get("/apps/{app}/collections")
+@about(
+    "List an app's collections",
+    {"index": int, "collections": [{"name": str, "private": bool, "keys": int}]},
+)
 async def collections(visit: Visit) -> Response:
     index, found = await visit.line.group.run("strong", "__collections", {"caller": visit.account})
     return json_response({"index": index, "collections": found})
 
 
 @owners.get("/apps/{app}/collections/{name}")
+@about(
+    "Read a collection",
+    {"index": int, "entities": [{"key": str, "value": Any}], "next": str | None},
+    query=Paging,
+)
 async def entities(visit: Visit) -> Response:
     """One page. `next` is what to give as `after` for another, and null once there are no more."""
     args = shaped(Paging, dict(visit.query_params)).model_dump()
@@ -44,6 +55,7 @@ async def entities(visit: Visit) -> Response:
 
 
 @owners.get("/apps/{app}/digests")
+@about("Compare the replicas' states", {"replicas": [DIGEST], "agree": bool | None})
 async def digests(visit: Visit) -> Response:
     """It needs no majority. Those that are behind get a moment to reach the furthest."""
     group = visit.line.group

@@ -57,7 +57,7 @@ class Station:
         self.app_secret = identity.app_secret
         self.key_generation: int | None = None
         self.roster = Roster()
-        self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, self._origins)
+        self.passkeys = Passkeys(identity.key("passkeys").encode(), settings.rp_id, self.origins)
         self.directory = Directory(network, identity.first_nodes, node.name, settings)
         self.gate = Gate(self.directory, settings, lambda app: self.line(app).revoked)
         self.streams = Streams(self.gate, settings)
@@ -81,8 +81,8 @@ class Station:
             line.group.follow(app)
         return line
 
-    def _origins(self) -> list[str]:
-        """Where a page that uses a passkey may come from."""
+    def origins(self) -> list[str]:
+        """Where a page that uses a passkey, or MCP, may come from."""
         domain, ports = self.settings.rp_id, {URL(n.direct_url).port for n in self.roster.nodes}
         own = [f"{s}://{domain}:{port}" for s in ("http", "https") for port in ports if port]
         return [*own, f"https://{domain}", *self.settings.cors_origins]

@@ -11,7 +11,8 @@ from shoal import wiring
 from shoal.chains import Chain
 from shoal.directory.tables import Deployment
 from shoal.errors import ShoalError
-from shoal.serve.apps import record
+from shoal.serve.about import about
+from shoal.serve.apps import RECORD, record
 from shoal.serve.deploys import Hash
 from shoal.serve.routing import Body, OwnerRoute, Visit, json_response
 
@@ -24,6 +25,12 @@ class Upgrade(Body):
 
 
 @router.post("/apps/{app}/upgrade")
+@about(
+    "Give an app another bundle",
+    RECORD.fields | {"changed": bool, "warnings": [str]},
+    body=Upgrade,
+    errors="BAD_BUNDLE CONFLICT MIGRATION_FAILED",
+)
 async def upgrade(visit: Visit) -> Response:
     wanted, group = await visit.parse(Upgrade), visit.line.group
     await visit.directory("call", "hold_bundle", hash=wanted.bundle)

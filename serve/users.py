@@ -9,6 +9,7 @@ from pydantic import Field
 
 from shoal.errors import ShoalError
 from shoal.sdk.credentials import MAX_TOKEN_SECONDS, SUBJECT, SUBJECT_RULE
+from shoal.serve.about import about
 from shoal.serve.gate import no_key
 from shoal.serve.routing import AccountRoute, Body, OwnerRoute, Visit, json_response, not_a_manager
 from shoal.tokens import Token
@@ -23,6 +24,7 @@ class Wanted(Body):
 
 
 @router.post("/apps/{app}/tokens")
+@about("Make a token for this app", {"token": str, "expires": float}, body=Wanted, keyed=True)
 async def issue(visit: Visit) -> Response:
     if (credential := visit.question[0]) is None:
         raise no_key()
@@ -44,6 +46,7 @@ async def issue(visit: Visit) -> Response:
 
 
 @owners.delete("/apps/{app}/tokens/{subject:path}", status_code=204)
+@about("Revoke a subject's tokens")
 async def revoke(visit: Visit) -> Response:
     subject = _subject(visit.path_params["subject"])
     await visit.line.group.run("call", "__revoke", {"subject": subject})

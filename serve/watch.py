@@ -9,6 +9,7 @@ from fastapi import APIRouter, Response
 
 from shoal import values
 from shoal.errors import ShoalError
+from shoal.serve.about import RESUMING, RUNNING, STREAM, about
 from shoal.serve.calls import Invocation, make_call
 from shoal.serve.routing import LenientRoute, Visit, shaped
 from shoal.serve.streams import KEEP_ALIVE, KEEP_ALIVE_S
@@ -21,6 +22,13 @@ router = APIRouter(route_class=LenientRoute)
 
 
 @router.get("/apps/{app}/watch")
+@about(
+    "Follow a view's result. Its arguments are given as JSON",
+    STREAM,
+    query={"method": str, "args?": str},
+    headers=RESUMING,
+    errors=f"{RUNNING} TOO_MANY_STREAMS",
+)
 async def watch(visit: Visit) -> Response:
     chunks = _frames(visit, _view(visit), *_last_seen(visit))
     return await visit.station.streams.open(visit.question, visit.grant, chunks)

@@ -9,6 +9,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
+from shoal.serve.about import ANYTHING, Media, about
+
 TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 HEADERS = {
     "cache-control": "no-cache",
@@ -28,18 +30,21 @@ router = APIRouter()
 
 
 @router.get("/console")
+@about("The console", Media("text/html"))
 async def page() -> Response:
     nonce = secrets.token_hex(16)
     headers = HEADERS | {"content-security-policy": POLICY.format(nonce=nonce)}
     return HTMLResponse(_files()["index.html"].format(nonce=nonce), headers=headers)
 
 
-@router.get("/console/")
+@router.get("/console/", status_code=307)
+@about("Leads to the console")
 async def without_slash() -> Response:
     return RedirectResponse("../console")
 
 
 @router.get("/console/{name}")
+@about("A file of the console's", ANYTHING)
 async def file(request: Request) -> Response:
     name = request.path_params["name"]
     if name not in _files() or not (type := TYPES.get(PurePath(name).suffix)):

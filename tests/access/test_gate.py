@@ -7,9 +7,10 @@ import pytest
 from shoal.serve import api, bearers
 from tests.harness import error_of, eventually, ok
 
-OPEN = {"/healthz", "/sealed", "/shoal.js", "/shoal.d.ts"}
+OPEN = {"/healthz", "/sealed", "/shoal.js", "/shoal.d.ts", "/openapi.json"}
 OPEN |= {"/console", "/console/", "/console/{name}", "/console/key"}
 FOR_TOKENS = {"abi", "batch", "events", "intents", "nodes", "presence", "tokens", "views", "watch"}
+FOR_TOKENS |= {"mcp", "methods", "openapi.json"}
 UNKNOWN = (401, "UNAUTHENTICATED")
 
 
@@ -77,7 +78,7 @@ def test_a_token_opens_the_listed_routes_of_its_app_and_no_other_route(team, sub
         with app.cluster.http.stream(verb, url, headers=headers) as response:
             assert response.status_code != 401, path
             if response.status_code != 403 and "/routes" not in path:
-                opened.add((verb, path.replace(app.name, "{app}")))
+                opened.add((verb, path.replace(app.name, "{app}").replace("/x", "/{method}")))
     assert opened == bearers.OPENED
     assert {path.split("/")[3] for _, path in opened} == FOR_TOKENS
 
