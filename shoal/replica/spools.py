@@ -17,7 +17,7 @@ from shoal import backups
 from shoal.backups import Header
 from shoal.errors import Failure
 from shoal.replica import export
-from shoal.store import Reader, Store, is_damage
+from shoal.store import Reader, Refused, Store, is_damage
 from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
@@ -60,8 +60,8 @@ class _Spool:
             reader.frozen() as state,
         ):
             for data in backups.encode(export.parts(state, export.describe(state, app))):
-                if not self._wanted:
-                    return
+                if not self._wanted or store.long_reads.closed:
+                    raise Refused("the backup is no longer wanted")
                 self._file.write(data)
                 self._file.flush()
                 self._size += len(data)

@@ -20,7 +20,7 @@ class LongReads:
         self._path = path
         self._open: set[sqlite3.Connection] = set()
         self._changed = threading.Condition()
-        self._closed = False
+        self.closed = False
 
     def __len__(self) -> int:
         return len(self._open)
@@ -28,7 +28,7 @@ class LongReads:
     @contextmanager
     def begin(self) -> Iterator[sqlite3.Connection]:
         with self._changed:
-            if self._closed:
+            if self.closed:
                 raise files.Refused("the store has been closed")
             self._open.add(db := files.connect(self._path))
         try:
@@ -44,7 +44,7 @@ class LongReads:
     def close(self) -> None:
         """Break off those that are under way, and wait for them."""
         with self._changed:
-            self._closed = True
+            self.closed = True
             while self._open:
                 for db in self._open:
                     db.interrupt()
