@@ -37,6 +37,9 @@ def run(cluster):
             taken_ms = elapsed_ms(lambda: client.restore(file))
         yield Figure(f"Restore {MIB:,} MiB", [taken_ms / 1000], " s")
         yield from (Figure(f"  peak memory of {who}", [mib], " MiB") for who, mib in peaks.items())
+        for who, mib in _memory(app).items():
+            if who not in peaks:  # an app's status shows only once it is live
+                yield Figure(f"  memory of {who} at the end", [mib], " MiB")
         file.unlink()
 
         old = [replica["node"] for replica in app.settled()["replicas"]]
