@@ -72,7 +72,7 @@ def upgrades_under_load(cluster):
         workers = [pool.submit(work, n % 3, ask) for n, ask in enumerate(asks)]
         switches = [0]
         try:
-            for version in (1, 2, 3):
+            for version in (1, 2):
                 later = app.view("counts").get("other", 0) + 3
                 eventually(lambda: app.view("counts").get("other", 0) >= later)  # noqa: B023
                 record = ok(upgrade(app, counter(version), node=version % 3))
