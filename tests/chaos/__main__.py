@@ -21,13 +21,15 @@ def main():
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(1_000_000))
     parser.add_argument("--on", choices=GROUNDS, default="hosts")
+    # With three, every node holds every app, and no replica can move.
+    parser.add_argument("--nodes", type=int, choices=range(3, 8), default=4)
     parser.add_argument("--faults", type=str.split, metavar="'A B'", help="only these kinds")
     parser.add_argument("--keep", action="store_true", help="keep a good run's folder too")
     options = parser.parse_args()
     sandbox.prepare()
     folder = Path(tempfile.mkdtemp(prefix=f"shoal-chaos-{options.seed}-"))
     print(f"Seed {options.seed}, in {folder}", flush=True)
-    with GROUNDS[options.on](folder) as ground:
+    with GROUNDS[options.on](folder, options.nodes) as ground:
         if unknown := set(options.faults or ()) - set(ground.FAULTS):
             parser.error(f"there is no fault {min(unknown)}: use {' '.join(ground.FAULTS)}")
         run = Run(ground, folder, options.seed, faults=options.faults)

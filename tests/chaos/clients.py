@@ -34,18 +34,19 @@ class Clients:
         self._lock = threading.Lock()
         self._calling, self._reading = [], []
         self._stop_calls, self._stop_streams = threading.Event(), threading.Event()
-        self._pool = ThreadPoolExecutor(CALLERS + 1 + READERS * len(APPS))
+        self._pool = ThreadPoolExecutor(CALLERS + 2 + READERS * len(APPS))
         self._index = Counter()  # by app: the highest that any client has been told
         self._awaited = {}  # by a message's tag: its callee, and when it is due
         self._shown = set()  # messages that have arrived, as a call may be answered later
         self.written = {}  # by app and node: when the latest call that succeeded began
+        self.in_doubt = []  # apps and nodes, through which a patient caller is to try
         self.read_up_to = Counter()  # by app and reader
 
     def __enter__(self):
         for app, reader in itertools.product(APPS, range(READERS)):
             self._reading.append(self._start(self._read, f"{app}{reader}", app, reader))
         self._calling += [self._start(self._use, f"c{k}") for k in range(CALLERS)]
-        self._calling.append(self._start(self._visit, "visitor"))
+        self._calling += [self._start(self._visit, "visitor"), self._start(self._probe, "probe")]
         return self
 
     def __exit__(self, *_):
@@ -81,6 +82,12 @@ class Clients:
         rng = caller.rng
         while not self._stop_calls.wait(rng.uniform(0, PAUSE_S)):
             self._act(caller, rng.choice(BUSY), to=rng.choice(BUSY))
+
+    def _probe(self, caller):
+        while not self._stop_calls.wait(0.02):
+            if in_doubt := self.in_doubt:
+                app, node = caller.rng.choice(in_doubt)
+                self._call(caller, [Attempt(app, "call", node=node)], once="")
 
     def _visit(self, caller):
         """Nobody touches the sleeper while it owes a timer, so it must wake by itself."""
@@ -135,6 +142,8 @@ class Clients:
         node, began = caller.rng.choice(sorted(self._urls)), self._journal.now()
         # An impatient client leaves its tries behind, in whatever is paused or cut off.
         patience_s = caller.rng.choices([0.3, 2, 8], [3, 6, 1])[0]
+        if attempts[0].node:
+            node, patience_s = attempts[0].node, 8
         url = f"{self._urls[node]}/apps/{attempts[0].app}/{path}"
         try:
             answer = caller.http.post(url, json=body, timeout=patience_s).json()

@@ -13,7 +13,6 @@ import httpx
 from shoal.directory import DIRECTORY
 from tests.chaos import stores
 
-NODES = 4  # one more than an app has replicas, so that they can move
 # Each is low enough to be reached in a short run.
 SETTINGS = {
     "SHOAL_IDLE_SECONDS": "3",

@@ -12,18 +12,18 @@ from unittest import mock
 from shoal.launch.folder import open_nodes
 from shoal.store import Store
 from tests.chaos import stores
-from tests.chaos.ground import NODES, SETTINGS, Ground
+from tests.chaos.ground import SETTINGS, Ground
 from tests.harness import LightCluster
 
 
 @contextmanager
-def in_process(folder):
+def in_process(folder, nodes=4):
     handler = logging.FileHandler(folder / "shoal.log")
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(message)s"))
     logging.root.addHandler(handler)
     try:
         env = SETTINGS | {"SHOAL_IDLE_SECONDS": "0.6"}  # waking costs little here
-        with LightCluster(folder / "data", env=env, nodes=NODES) as cluster:
+        with LightCluster(folder / "data", env=env, nodes=nodes) as cluster:
             yield InProcess(cluster)
     finally:
         logging.root.removeHandler(handler)

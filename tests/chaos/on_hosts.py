@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.chaos.ground import NODES, SETTINGS, Ground
+from tests.chaos.ground import SETTINGS, Ground
 from tests.hosts.cluster import HostCluster
 
 DISK_BYTES = 512 << 20
@@ -17,8 +17,8 @@ COPY = "import sqlite3; sqlite3.connect('file:{}?mode=ro', uri=True).backup(sqli
 
 
 @contextmanager
-def on_hosts(folder):
-    with HostCluster(folder, env=SETTINGS, nodes=NODES, disk_bytes=DISK_BYTES) as cluster:
+def on_hosts(folder, nodes):
+    with HostCluster(folder, env=SETTINGS, nodes=nodes, disk_bytes=DISK_BYTES) as cluster:
         yield OnHosts(cluster)
 
 

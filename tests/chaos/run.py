@@ -123,11 +123,13 @@ class Run:
     def _stalled(self, since, node_sets):
         """Each busy app must take a new call through one node of each set."""
         written = self._clients.written
-        return [
-            f"no call to {app} succeeds through {' or '.join(nodes)}"
+        stalled = [
+            (app, nodes)
             for app, nodes in itertools.product(BUSY, node_sets)
             if all(written.get((app, node), 0) < since for node in nodes)
         ]
+        self._clients.in_doubt = [(app, node) for app, nodes in stalled for node in nodes]
+        return [f"no call to {app} succeeds through {' or '.join(ns)}" for app, ns in stalled]
 
     def _recover(self):
         began = self.journal.now()
