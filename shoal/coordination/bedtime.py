@@ -21,6 +21,8 @@ LEAST_IDLE_S = 2  # however short memory is
 HEAD_START_S = 2
 ASK_S = 0.5
 AT_ONCE = 4
+# A record of sleep may commit after its sender has given up on it, or has died.
+READ_AGAIN_S = 30
 
 
 class Bedtime:
@@ -29,10 +31,12 @@ class Bedtime:
         self._head_start_s = min(HEAD_START_S, settings.idle_seconds / 2)
         self._used_at: dict[Watch, float] = {}  # or later
         self._alarms: dict[str, float] | None = None  # None until read, and when in doubt
+        self._read_at = 0.0
 
     async def wake_due(self) -> None:
-        if self._alarms is None:
+        if self._alarms is None or time.monotonic() - self._read_at > READ_AGAIN_S:
             self._alarms = await self._directory.run("strong", "alarms")
+            self._read_at = time.monotonic()
         soon = time.time() + self._head_start_s
         due = sorted((at, id) for id, at in self._alarms.items() if at <= soon)
         for _, id in due[:AT_ONCE]:

@@ -12,7 +12,7 @@ import msgspec
 
 from shoal.coordination.bedtime import Bedtime
 from shoal.coordination.roll import HELLO_S, Roll
-from shoal.coordination.spreading import heir
+from shoal.coordination.spreading import heir, untried
 from shoal.coordination.watch import Means, Watch
 from shoal.directory import DIRECTORY
 from shoal.directory.client import Directory
@@ -81,8 +81,9 @@ class Coordinator:
     async def _follow_directory(self) -> None:
         while True:
             with contextlib.suppress(ShoalError, Unreachable):
-                agenda = msgspec.convert(await self._directory.run("strong", "agenda"), Agenda)
-                self._index, self._apps = self._directory.index, {a.id: a for a in agenda.awake}
+                self._index, found = await self._directory.group.run("strong", "agenda")
+                agenda = msgspec.convert(found, Agenda)
+                self._apps = {app.id: app for app in agenda.awake}
                 self._roll.known = {node.name: node for node in agenda.nodes}
                 self._leftovers = [left for left in agenda.leftovers if self._roll.is_up(left.node)]
                 self._direct_directory()
@@ -121,7 +122,7 @@ class Coordinator:
         has_memory = self._roll.free_memory_percent > settings.spare_memory_percent / 4
         return starting < STARTING_AT_ONCE and (has_memory or not self._watches)
 
-    def _chore(self, group: str, work: Coroutine[Any, Any, None]) -> None:
+    def _chore(self, group: str, work: Coroutine[Any, Any, object]) -> None:
         async def do() -> None:
             try:
                 with contextlib.suppress(ShoalError, Unreachable, TimeoutError):
@@ -161,13 +162,14 @@ class Coordinator:
         self._swept = True
 
     async def _erase(self, leftover: Leftover) -> None:
-        await self._erase_store(leftover.group, leftover.node)
-        await self._directory.run("call", "erased", leftover=leftover)
+        if await self._erase_store(leftover.group, leftover.node):
+            await self._directory.run("call", "erased", leftover=leftover)
 
-    async def _erase_store(self, group: str, node: str) -> None:
+    async def _erase_store(self, group: str, node: str) -> bool:
+        index = self._index
         await self._actors.start(group, "an app that has left", self._roll.hellos[node].node)
         try:
-            await within(self._network.ask(group, node, "erase"), ERASE_S)
+            return bool(await within(self._network.ask(group, node, "erase", index), ERASE_S))
         finally:
             await self._stop(group, node)
 
@@ -182,14 +184,15 @@ class Coordinator:
 
     async def _tend_nodes(self) -> None:
         for method, args in list(self._roll.news()):
-            await self._directory.run("call", method, **args)
+            with contextlib.suppress(ShoalError):  # a node too many must hold up no other news
+                await self._directory.run("call", method, **args)
         if self._own.settled and not self._chores[DIRECTORY]:
-            for node in {*self._own.nodes} - {*self._own.orders.wanted}:
-                if node in self._roll.known or not self._roll.is_up(node):
-                    self._dismissed.add(node)
-                    self._direct_directory()
-                    if self._roll.is_up(node):
-                        self._chore(DIRECTORY, self._erase_store(DIRECTORY, node))
+            roll, unwanted = self._roll, {*self._own.nodes} - {*self._own.orders.wanted}
+            if leaving := {node for node in unwanted if node in roll.known or not roll.is_up(node)}:
+                self._dismissed |= leaving
+                self._direct_directory()
+                for node in filter(roll.is_up, leaving):
+                    self._chore(DIRECTORY, self._erase_store(DIRECTORY, node))
 
     async def _tend_moves(self) -> None:
         for id, app in self._apps.items():
@@ -200,9 +203,10 @@ class Coordinator:
             if app.stage == "founding" and time.time() - app.began > self._settings.deploy_seconds:
                 await self._directory.run("call", "end", id=id, stage="founding")
         busy = [id for id, app in self._apps.items() if not app.settled or app.stage == "founding"]
-        state = (self._roll.known, self._roll.alive, busy, time.monotonic() // REARRANGE_S)
+        alive, stalled = self._roll.alive, [id for id, w in self._watches.items() if w.stalled]
+        state = (self._roll.known, alive, busy, stalled, time.monotonic() // REARRANGE_S)
         if state != self._arranged and self._roll.known:
-            await self._directory.run("call", "rearrange", alive=self._roll.alive)
+            await self._directory.run("call", "rearrange", alive=alive, stalled=stalled)
             self._arranged = state
 
     async def _spread(self) -> None:
@@ -217,8 +221,8 @@ class Coordinator:
             young = now - watch.elected_at < self._settings.spread_seconds
             if not known[leader].drained and (young or not app or app.leader == leader):
                 continue
-            if node := heir(leader, watch.orders.wanted, fit, load):
-                watch.elected_at = now
+            if node := heir(leader, untried(watch.orders.wanted, watch.offered_at, now), fit, load):
+                watch.elected_at = watch.offered_at[node] = now
                 await watch.ask(leader, "hand_over", node)
                 return
 

@@ -16,6 +16,7 @@ from shoal.waiting import Signal, Tasks, within
 PAUSE_S = 0.1
 # A replica reports at least every two seconds, so one that takes this long is not running.
 REPORT_S = 3
+STALLED_S = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,8 @@ class Watch:
     def __init__(self, means: Means, group: str, app: str) -> None:
         self.group, self.founding = group, False
         self.orders = Orders()
-        self.began_at = self.elected_at = time.monotonic()
+        self.began_at = self.elected_at = self._led_at = time.monotonic()
+        self.offered_at: dict[str, float] = {}  # when each node was last asked to take over
         self._means, self._app = means, app
         self._reports: dict[str, Report] = {}
         self._news = Signal()
@@ -61,13 +63,19 @@ class Watch:
             for node in self.orders.wanted
         )
 
+    @property
+    def stalled(self) -> bool:
+        """Whether it has had no leader for long."""
+        return time.monotonic() - self._led_at > STALLED_S
+
     def direct(self, nodes: list[str], orders: Orders) -> None:
         """Keep replicas running on `nodes`, and under these orders."""
         changed, self.orders = orders.wanted != self.orders.wanted, orders
         for node in self.nodes:
-            if changed or node not in nodes:  # an order travels with the request for a report
+            # An order travels with the request for a report. An older report can't show that the
+            # group is settled, as its leader may have gone on under the older order since.
+            if changed or node not in nodes:
                 self._listening.pop(node).cancel()
-            if node not in nodes:
                 self._reports.pop(node, None)
         for node in nodes:
             if node not in self._listening:
@@ -94,6 +102,8 @@ class Watch:
                 ):
                     if report.term > max((r.term for r in self._reports.values()), default=0):
                         self.elected_at = time.monotonic()
+                    if report.role == "leader":
+                        self._led_at = time.monotonic()
                     self._reports[node] = report
                     self._news.fire()
             if node == self.leader:

@@ -19,7 +19,8 @@ def enrol(ctx: Context, node: KnownNode, founders: list[str]) -> None:
     nodes[node.name] = node
     if known and known.disk not in ("", node.disk):  # its replicas are gone, the sleeping ones too
         for _, deployment in deployments.find(nodes=node.name):
-            deployment.settled = False
+            if len(deployment.nodes) > 2:  # or no majority is left to refill it
+                deployment.settled = False
 
 
 @app.transition

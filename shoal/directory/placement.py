@@ -47,24 +47,31 @@ def prefer_leader(ctx: Context, name: str, node: str) -> Deployment:
 
 
 @app.transition
-def rearrange(ctx: Context, alive: list[str]) -> None:
+def rearrange(ctx: Context, alive: list[str], stalled: list[str]) -> None:
     """Begin the next moves: off drained and lost nodes, and up to each app's number of replicas.
 
-    A replica stays where it is until there is another node for it.
+    A replica stays where it is until there is another node for it. A group moves only while it
+    has a majority, so one without doesn't begin, and one that has `stalled` holds up no other.
     """
     live = [deployment for deployment in deployments.values() if deployment.stage == "live"]
-    room = MOVES_AT_ONCE - sum(not each.settled and not each.asleep for each in live)
+    moving = {each.id for each in live if not each.settled and not each.asleep}
+    room = MOVES_AT_ONCE - len(moving - {*stalled})
     load, fit = _load(), _fit(alive)
     for deployment in live:
-        under_way = not deployment.settled and not deployment.asleep
-        if room <= 0 and not under_way:
+        under_way = deployment.id in moving
+        has_majority = 2 * sum(name in alive for name in deployment.nodes) > len(deployment.nodes)
+        if not under_way and not (room > 0 and has_majority):
             continue
         staying = [name for name in deployment.nodes if nodes[name].fit]
         free = sorted((name for name in fit if name not in staying), key=load.__getitem__)
         added = free[: deployment.replicas - len(staying)]
-        unfit = sorted({*deployment.nodes} - {*staying}, key=lambda name: (name not in alive, name))
-        if added or (deployment.asleep and not deployment.settled):
-            _place(deployment, [*staying, *added, *unfit][: deployment.replicas])
+        # One that was leaving stays after all, if the node that was to relieve it is down.
+        holders = [*deployment.nodes, *(name for name in deployment.leaving if name in alive)]
+        unfit = [name for name in holders if name in nodes and not nodes[name].fit]
+        unfit.sort(key=lambda name: name not in alive)
+        wanted = sorted([*staying, *added, *unfit][: deployment.replicas])
+        if wanted != deployment.nodes or (deployment.asleep and not deployment.settled):
+            _place(deployment, wanted)
             load.update(added)
             room -= not under_way
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace as changed
 
 from shoal.consensus import Member
+from shoal.coordination.roll import LEAST_DIRECTORY
 from shoal.directory import DIRECTORY
 from shoal.disk import replace
 from shoal.errors import ShoalError
@@ -39,6 +40,8 @@ def open_nodes(data: Path, port: int, count: int | None, settings: Settings) -> 
         )
     nodes = [Node(name, home / name, HOST, port + k) for k, name in enumerate(known.first_nodes)]
     lost = [node.name for node in nodes if not node.group_folder(DIRECTORY).exists()]
+    if len(nodes) - len(lost) >= LEAST_DIRECTORY:  # then the rest may have been drained of it
+        lost = [name for name in lost if not (home / name / GROUPS).exists()]
     if 2 * len(lost) >= len(nodes):
         raise ShoalError(
             "UNAVAILABLE",

@@ -207,7 +207,8 @@ class Replica:
             self._service.log.flush_soon()
 
     async def idle_s(self) -> float:
-        return self._use.idle_s
+        # A backup's reader may be slow, and the backup would end with this replica.
+        return 0.0 if self._service and self._service.spools else self._use.idle_s
 
     async def doze(self, until: float) -> Rest | None:
         """Get ready to sleep, unless there is something to do before `until`."""
@@ -237,7 +238,10 @@ class Replica:
         await asyncio.wait([self._life])
         self._app_log.save()
 
-    async def erase(self) -> bool:
+    async def erase(self, index: int) -> bool:
+        """False if the directory has placed the group here again, after its entry `index`."""
+        if self._orders.index > index and self._node.name in self._orders.wanted:
+            return False
         await self.close()
         for folder in self._folder.parent.glob(f"{self._folder.name}*"):
             await asyncio.to_thread(shutil.rmtree, folder)

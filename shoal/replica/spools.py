@@ -77,6 +77,9 @@ class Spools:
         self._open: dict[str, _Spool] = {}
         self._tasks = Tasks()
 
+    def __len__(self) -> int:
+        return len(self._open)
+
     def begin(self, app: Header) -> str | Failure:
         """The id of a new backup, of the state as it is now."""
         if len(self._open) >= MAX_SPOOLS:
