@@ -61,7 +61,7 @@ class Document:
                 return {"anyOf": [self.schema(option) for option in shape]}
             case type() if issubclass(shape, BaseModel):
                 return self.types.adopt(shape.model_json_schema())
-        return self.types.adopt(msgspec.json.schema(shape))
+        return self.types.adopt(_without_patterns(msgspec.json.schema(shape)))
 
     def content(self, shape: Shape) -> Json:
         if isinstance(shape, Media):
@@ -98,6 +98,16 @@ class Schematic(msgspec.Struct):
 
 def security(keys: Iterable[str], *, anonymous: bool) -> list[Mapping[str, list[str]]]:
     return [*({key: []} for key in keys), *([{}] if anonymous else [])]
+
+
+def _without_patterns(schema: Any) -> Any:
+    """msgspec's are in Python's dialect, and a document's must be in JavaScript's."""
+    match schema:
+        case list():
+            return list(map(_without_patterns, schema))
+        case dict():
+            return {k: _without_patterns(each) for k, each in schema.items() if k != "pattern"}
+    return schema
 
 
 def _not_null(schema: Schema) -> Schema:

@@ -67,8 +67,9 @@ def check_well_formed(document):
 
     schemathesis.openapi.from_dict(document).validate()
     types = document["components"]["schemas"]
-    for schema in types.values():
-        jsonschema_rs.meta.validate(schema)
+    jsonschema_rs.Draft202012Validator(
+        {"anyOf": list(types.values()), "components": document["components"]}
+    )
     for reference in re.findall(r"'\$ref': '([^']*)'", repr(document)):
         assert reference.removeprefix("#/components/schemas/") in types
     ids = []
