@@ -41,7 +41,9 @@ def test_no_request_gets_an_internal_error_or_an_answer_outside_the_document(tmp
         ok(own.post("/apps", {"name": "forest", "replicas": 2, **bundle}))
         document = schemathesis.openapi.from_dict(ok(own.get("/openapi.json")))
         operations = [found.ok() for found in document.get_all_operations()]
-        operations = [each for each in operations if each.body or each.query or each.path_parameters]
+        operations = [
+            each for each in operations if each.body or each.query or each.path_parameters
+        ]
         operations.sort(key=lambda operation: operation.label == "DELETE /apps/{app}")
         statuses = set()
 

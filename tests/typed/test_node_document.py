@@ -51,7 +51,9 @@ def test_every_route_says_what_it_is_and_names_the_models_that_it_parses():
     for route in api.build().routes:
         about = vars(route.endpoint).get("about")
         assert about, f"{route.path} needs an @about: see serve/about.py"
-        parsed = re.findall(r"(?:visit\.parse|shaped)\(([A-Z]\w+)", inspect.getsource(route.endpoint))
+        parsed = re.findall(
+            r"(?:visit\.parse|shaped)\(([A-Z]\w+)", inspect.getsource(route.endpoint)
+        )
         declared = {getattr(shape, "__name__", None) for shape in (about.body, about.query)}
         assert declared.issuperset(parsed), route.path
 
@@ -141,7 +143,17 @@ def tour_an_app(send, other):
     for verb in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"):
         send(f"{verb} {app}/routes")
         send(f"{verb} {app}/routes/deep")
-    for path in "abi storage members secrets logs nodes presence digests attestation".split():
+    for path in [
+        "abi",
+        "storage",
+        "members",
+        "secrets",
+        "logs",
+        "nodes",
+        "presence",
+        "digests",
+        "attestation",
+    ]:
         send(f"GET {app}/{path}")
     for path in ("", "/collections", "/collections/notes?limit=1", "/openapi.json"):
         send(f"GET {app}{path}")
