@@ -24,7 +24,6 @@ def install() -> None:
     _set(datetime, "now", classmethod(now))
     _set(datetime, "utcnow", classmethod(lambda cls: now(cls, UTC).replace(tzinfo=None)))
     _set(date, "today", classmethod(lambda cls: cls.fromtimestamp(seconds())))
-    sys._clear_type_cache()
 
 
 def urandom(size: int, /) -> bytes:
@@ -62,3 +61,4 @@ def _set(kind: type, name: str, value: object) -> None:
     # A built-in type refuses setattr, and a subclass in its place would fail exact checks of type.
     [attributes] = gc.get_referents(vars(kind))
     attributes[name] = value
+    sys._clear_type_cache()  # or the next look-up could find the old one
