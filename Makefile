@@ -14,7 +14,7 @@ test: .venv/installed-dev
 ifdef ARGS
 	$(OFFLINE) $(BIN)/pytest $(ARGS)
 else
-	$(OFFLINE) $(BIN)/pytest -q -m 'not ray' $(SPREAD)
+	$(OFFLINE) $(BIN)/pytest -q -m 'not ray and not long' $(SPREAD)
 	$(OFFLINE) $(BIN)/pytest -q -m 'ray and not long'
 endif
 

@@ -1,6 +1,6 @@
--- For wrk: posts a body under a key if given both. With a third argument, the requests take turns
--- at that many numbers in place of each "NUMBER". The last line is "good bad" and then, in
--- microseconds, the duration, the median and the 99th percentile.
+-- For wrk. Its arguments are a key, and a file of requests that take turns: on each line a path, a
+-- tab, and a body to post or none. The last line printed is "good bad" and then, in microseconds,
+-- the duration, the median and the 99th percentile.
 local threads = {}
 
 function setup(thread)
@@ -9,16 +9,11 @@ end
 
 function init(args)
   good, sent, requests = 0, 0, {}
-  if args[1] then
-    wrk.method = "POST"
-    wrk.headers["Authorization"] = args[1] ~= "" and "Bearer " .. args[1] or nil
-    wrk.headers["Content-Type"] = "application/json"
-    wrk.body = args[2]
-  end
-  for number = 1, tonumber(args[3] or 1) do
-    local digits = string.format("%04d", number - 1)
-    local body = wrk.body and (wrk.body:gsub("NUMBER", digits))
-    requests[number] = wrk.format(nil, (wrk.path:gsub("NUMBER", digits)), nil, body)
+  wrk.headers["Authorization"] = args[1] ~= "" and "Bearer " .. args[1] or nil
+  wrk.headers["Content-Type"] = "application/json"
+  for line in io.lines(args[2]) do
+    local path, body = line:match("(.-)\t(.*)")
+    table.insert(requests, wrk.format(body == "" and "GET" or "POST", path, nil, body))
   end
 end
 

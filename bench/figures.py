@@ -40,6 +40,15 @@ def alternate(rounds, measures):
     return values
 
 
+def flooded(name, floods):
+    """The figures of some rounds of wrk."""
+    yield Figure(name, [flood.per_second for flood in floods], "/s")
+    yield Figure("  median", [flood.median_ms for flood in floods], " ms")
+    yield Figure("  p99", [flood.p99_ms for flood in floods], " ms")
+    if refused := sum(flood.refused for flood in floods):
+        yield Figure("  refused", [refused], "")
+
+
 def ratios(values, baseline):
     return [value / base for value, base in zip(values, baseline, strict=True)]
 

@@ -5,11 +5,15 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlsplit
+
+from tests.harness import ok
 
 HERE = Path(__file__).parent
 CONNECTIONS = 64
@@ -35,20 +39,34 @@ class Flood:
     p99_ms: float
 
 
-def wrk(url, key="", body=None, *, seconds, connections=CONNECTIONS, numbers=1):
-    """`numbers` take turns in place of each "NUMBER" in the URL and the body."""
+def wrk(requests, key="", *, seconds, connections=CONNECTIONS):
+    """`requests` take turns. Each is a URL on the same host, and a body to post or None."""
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s"]
-    command += ["-s", HERE / "count.lua", url]
-    if body is not None:
-        command += ["--", key, json.dumps(body), str(numbers)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    with tempfile.NamedTemporaryFile("w") as file:
+        for url, body in requests:
+            text = "" if body is None else json.dumps(body)
+            print(urlsplit(url).path, text, sep="\t", file=file, flush=True)
+        command += ["-s", HERE / "count.lua", url, "--", key, file.name]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     good, bad, duration, middle, slow = map(int, output.splitlines()[-1].split())
     return Flood(good, bad, good / duration * 1e6, middle / 1000, slow / 1000)
 
 
+def request(app, route, method, /, **args):
+    return f"{app.cluster.url}{app.path}/{route}", {"method": method, "args": args}
+
+
+def load(app, calls):
+    """Make many calls, each a method and its arguments, in batches."""
+    calls = iter(calls)
+    while batch := [{"method": method, "args": args} for method, args in islice(calls, 1000)]:
+        answers = ok(app.post("/batch", {"calls": batch}))["answers"]
+        assert not any("error" in answer for answer in answers), answers
+
+
 def flood(cluster, path, body=None, *, seconds):
     """How many requests were answered with status 200, and how many of those in a second."""
-    done = wrk(cluster.url + path, cluster.key, body, seconds=seconds)
+    done = wrk([(cluster.url + path, body)], cluster.key, seconds=seconds)
     if done.refused:
         print(f"{done.refused:,} requests to {path} failed, and are not counted", file=sys.stderr)
     return done.answered, done.per_second

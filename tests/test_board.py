@@ -42,8 +42,8 @@ def pages(board, method, **args):
             return found
 
 
-def test_only_the_app_is_packed():
-    assert list(bundles.sources(bundles.pack(BOARD), 10**6)) == ["app.py"]
+def test_only_python_files_are_packed():
+    assert list(bundles.sources(bundles.pack(BOARD), 10**6)) == ["app.py", "test_app.py"]
 
 
 def test_an_issue_is_edited_closed_and_reopened(board, light):

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -32,6 +33,10 @@ class System:
     key: str = ""
     stream: tuple[str, str, dict | None] | None = None  # the verb, URL and body that open one
     data: Path | None = None  # for shoal's own client
+
+    def numbered(self, work, keys):
+        text = json.dumps(self.requests[work])
+        return [json.loads(text.replace("NUMBER", f"{number:04}")) for number in range(keys)]
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ def measure(system):
     """By work: a rate each second, or a median in ms, and the 99th percentile if there is one."""
     for name, work, options in [
         ("one key", "write", {}),
-        ("many keys", "write", {"numbers": KEYS}),
+        ("many keys", "write", {"keys": KEYS}),
         ("strong", "strong", {}),
         ("stale", "stale", {}),
         ("batch", "batch", {}),
@@ -30,7 +30,7 @@ def measure(system):
         ("lone view", "strong", {"connections": 1}),
     ]:
         if work in system.requests:
-            done = _checked_flood(system, work, options)
+            done = _checked_flood(system, work, **options)
             rate = done.per_second * (BATCH if work == "batch" else 1)
             yield name, done.median_ms if name.startswith("lone") else rate, done.p99_ms
     if system.data:
@@ -39,17 +39,19 @@ def measure(system):
         yield "events", _event_rate(system), None
 
 
-def _checked_flood(system, work, options):
-    url, body = system.requests[work]
+def _checked_flood(system, work, keys=1, connections=CONNECTIONS):
+    requests = system.numbered(work, keys)
     each = {"write": 1, "batch": system.batch_counts}.get(work, 0)
     before = each and _settled(system)
-    warming, done = (wrk(url, system.key, body, seconds=s, **options) for s in (1, SECONDS))
+    warming, done = (
+        wrk(requests, system.key, seconds=s, connections=connections) for s in (1, SECONDS)
+    )
     if each:
         # wrk leaves one request unanswered on each connection, and a refused one may count.
         least = warming.answered + done.answered
         most = least + warming.refused + done.refused + 2 * CONNECTIONS
         added = _settled(system) - before
-        assert least * each <= added <= most * each, f"{url} answered {least}, and added {added}"
+        assert least * each <= added <= most * each, f"{work}: answered {least}, and added {added}"
     return done
 
 
@@ -82,13 +84,12 @@ def _event_rate(system):
     """Writers go as fast as they are answered, and the time runs until all readers have all."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    url, body = system.requests["tell"]
     with selectors.DefaultSelector() as selector, ThreadPoolExecutor(1) as thread:
         heard = dict.fromkeys((_open_stream(system) for _ in range(READERS)), 0)
         for reader in heard:
             selector.register(reader, selectors.EVENT_READ)
         began = last = time.monotonic()
-        writing = thread.submit(wrk, url, system.key, body, seconds=1)
+        writing = thread.submit(wrk, [system.requests["tell"]], system.key, seconds=1)
         while time.monotonic() - last < 2 or not writing.done():
             for key, _ in selector.select(0.1):
                 if events := key.fileobj.recv(1 << 18).count(b"+"):
