@@ -6,9 +6,10 @@ from textwrap import dedent
 from unittest import mock
 
 from shoal.abi_copy import AbiCopy
+from shoal.replica.courier import Courier
 from shoal.store import Reader
 from tests.harness import error_of, eventually, ok
-from tests.upgrades.versions import shop, stored, upgrade
+from tests.upgrades.versions import shop, stopped_at, stored, upgrade
 
 HEAD = """\
 from shoal.sdk import App
@@ -202,3 +203,23 @@ def test_a_new_schedule_starts_now_and_a_removed_one_ends(light):
         last = ok(upgrade(app, source(every("hourly", 3600))))["lastUpgrade"]
         eventually(lambda: not any(r["outbox"] for r in app.settled()["replicas"]))
         assert float(dict(stored(app)["!schedules"])["hourly"]) == last["time"]
+
+
+def test_a_message_for_a_method_that_has_gone_is_parked_and_can_be_replayed_when_it_is_back(light):
+    sender = source("""
+        @app.transition
+        def send(ctx, endpoint: str): ctx.task(endpoint, retry=[])
+    """)
+    having = source("@app.transition\ndef old(ctx): bump('old')")
+
+    with light.deploy(sender) as app, light.deploy(having) as callee:
+        with stopped_at(Courier, "_send") as reached:
+            app.call("send", endpoint=f"{callee.name}.old")
+            reached()
+            ok(upgrade(callee, source("")))
+        (parked,) = eventually(lambda: ok(app.get("/parked"))["parked"])
+        assert parked["code"] == "METHOD_NOT_FOUND"
+        ok(upgrade(callee, having))
+        ok(app.post(f"/parked/{parked['id']}/replay"))
+        eventually(lambda: callee.view("counts") == {"old": 1})
+        assert not ok(app.get("/parked"))["parked"]

@@ -1,8 +1,5 @@
 """An upgrade ends with the old app untouched or the new one whole, whatever dies meanwhile."""
 
-import asyncio
-import contextlib
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -17,7 +14,7 @@ from shoal.replica.aftermath import Aftermath
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.upgrades import Upgrades
 from tests.harness import LightCluster, error_of, eventually, ok, zipped
-from tests.upgrades.versions import group_of, rows_of, shop, stored, upgrade
+from tests.upgrades.versions import group_of, refused, rows_of, shop, stopped_at, stored, upgrade
 
 ROWS = 60
 OLD = shop("name: str; n: int")
@@ -50,26 +47,6 @@ def app(small):
 def pool():
     with ThreadPoolExecutor(2) as pool:
         yield pool
-
-
-@contextlib.contextmanager
-def stopped_at(owner, method, nth=1):
-    """The nth call of a method waits until the block ends. Gives a wait for that call."""
-    real, calls, reached, going = getattr(owner, method), [], threading.Event(), threading.Event()
-
-    async def slow(*args):
-        calls.append(method)
-        if len(calls) == nth:
-            reached.set()
-            while not going.is_set():
-                await asyncio.sleep(0.01)
-        return await real(*args)
-
-    with mock.patch.object(owner, method, slow):
-        try:
-            yield lambda: eventually(reached.is_set)
-        finally:
-            going.set()
 
 
 def migrated_once(app):
@@ -197,3 +174,17 @@ def test_a_run_that_is_still_waiting_at_the_switch_runs_under_the_new_code(small
         reached()
         ok(upgrade(app, waiter("new")))
         assert eventually(lambda: app.view("all").get("by")) == {"name": "new"}
+
+
+def test_a_migration_that_spins_is_stopped_at_its_entity_and_the_old_app_goes_on(app):
+    spinning = """
+        @app.migrate("items")
+        def m(key, old):
+            while key == "000007":
+                pass
+            return Item(**old)
+    """
+    why = refused(app, shop("name: str; n: int; new: bool = False", more=spinning))
+    assert "migrating items['000007']" in why and "2 s" in why
+    app.call("put", key="more", value={"name": "x", "n": 1})
+    assert app.view("size") == ROWS + 1

@@ -1,7 +1,10 @@
 """Versions of one small app, and ways to look at what an upgrade has done."""
 
-from contextlib import closing
+import asyncio
+import threading
+from contextlib import closing, contextmanager
 from textwrap import dedent, indent
+from unittest import mock
 
 from shoal.replica.aftermath import UNTIDY, UNTOLD
 from shoal.store import Reader
@@ -93,3 +96,23 @@ def rows_of(box, group):
         return first
 
     return eventually(probe)
+
+
+@contextmanager
+def stopped_at(owner, method, nth=1):
+    """The nth call of a method waits until the block ends. Gives a wait for that call."""
+    real, calls, reached, going = getattr(owner, method), [], threading.Event(), threading.Event()
+
+    async def slow(*args, **options):
+        calls.append(method)
+        if len(calls) == nth:
+            reached.set()
+            while not going.is_set():
+                await asyncio.sleep(0.01)
+        return await real(*args, **options)
+
+    with mock.patch.object(owner, method, slow):
+        try:
+            yield lambda: eventually(reached.is_set)
+        finally:
+            going.set()
