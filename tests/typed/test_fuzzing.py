@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from shoal.trust.frames import MEDIA_TYPE
 from tests.harness import APPS, LightCluster, ok, zipped
 
 # Random text is never a name that exists, and would get no further than the gate.
@@ -26,6 +27,7 @@ def test_no_request_gets_an_internal_error_or_an_answer_outside_the_document(tmp
     import schemathesis  # slow to import
     from schemathesis.specs.openapi import checks
 
+    schemathesis.serializer.alias(MEDIA_TYPE, "application/octet-stream")
     conformance = [
         checks.status_code_conformance,
         checks.content_type_conformance,
