@@ -33,7 +33,7 @@ class Upgrade(Body):
 )
 async def upgrade(visit: Visit) -> Response:
     wanted, group = await visit.parse(Upgrade), visit.line.group
-    await visit.directory("call", "hold_bundle", hash=wanted.bundle)
+    await visit.directory("call", "hold_bundle", id=group.id, hash=wanted.bundle)
     args, wait_s = (
         {"bundle": wanted.bundle, "drop": wanted.drop or []},
         visit.settings.upgrade_seconds,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from shoal.directory.bundles import whole_bundle
+from shoal.directory.bundles import uploaded_by, whole_bundle
 from shoal.directory.organizations import own_role, role_in
 from shoal.directory.placement import choose, leave_behind
 from shoal.directory.tables import (
@@ -50,7 +50,7 @@ def reserve(
         )
     if name in names:
         raise AppError("EXISTS", f"the app {name} exists: choose another name, or delete it first")
-    whole_bundle(bundle).apps += 1
+    whole_bundle(bundle, allowed=uploaded_by(ctx.caller, bundle)).apps += 1
     if len(names) >= max_apps:
         raise AppError("OVERLOADED", f"the cluster has {max_apps} apps, which is SHOAL_MAX_APPS")
     chosen = choose(alive, replicas)
@@ -81,9 +81,13 @@ def wire(ctx: Context, id: str, receivers: list[Receiver], narrower: list[str]) 
 
 @app.observation
 def wired(ctx: Context, id: str) -> list[Deployment]:
+    return with_neighbours(existing(id))
+
+
+def existing(id: str) -> Deployment:
     if id not in deployments:
         raise AppError("APP_NOT_FOUND", "the app was deleted")
-    return with_neighbours(deployments[id])
+    return deployments[id]
 
 
 def with_neighbours(deployment: Deployment) -> list[Deployment]:
@@ -102,8 +106,7 @@ def activate(ctx: Context, id: str, first_index: int) -> Deployment:
 def configure(
     ctx: Context, id: str, access: Access | None, metadata: dict[str, Any] | None
 ) -> Deployment:
-    if not (deployment := deployments.get(id)):
-        raise AppError("APP_NOT_FOUND", "the app was deleted")
+    deployment = existing(id)
     _check_access(access, deployment.organization)
     deployment.access = access or deployment.access
     deployment.metadata = deployment.metadata if metadata is None else metadata

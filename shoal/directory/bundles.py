@@ -1,15 +1,20 @@
 """Uploaded bundles. One that no app uses is dropped after a day."""
 
-from shoal.directory.tables import Bundle, app, bundles, chunks
+from shoal.directory.tables import Bundle, app, bundles, chunks, uploaders
 from shoal.sdk import AppError, Context, key
 
 UNUSED_SECONDS = 24 * 3600
 MAX_UNUSED_CHUNKS = 4096  # for one account: a gibibyte
 
 
-def whole_bundle(hash: str) -> Bundle:
-    if hash not in bundles or not bundles[hash].whole:
-        raise AppError("NOT_FOUND", f"there is no bundle {hash}: upload it with POST /bundles")
+def uploaded_by(account: str | None, hash: str) -> bool:
+    return key(hash, account or "") in uploaders
+
+
+def whole_bundle(hash: str, *, allowed: bool) -> Bundle:
+    """A hash is no secret, and a backup of any app that runs the bundle holds its source."""
+    if not (allowed and hash in bundles and bundles[hash].whole):
+        raise AppError("NOT_FOUND", f"you have no bundle {hash}: upload it with POST /bundles")
     return bundles[hash]
 
 
@@ -25,11 +30,13 @@ def begin_bundle(ctx: Context, hash: str, size: int) -> bool:
         ]:
             for number in range(unused.pop(old).chunks):
                 chunks.pop(key(old, number), None)
+            for upload, _ in uploaders.scan(key(old)):
+                del uploaders[upload]
             del bundles[old]
         if sum(b.chunks for b in unused.values() if b.uploader == ctx.caller) >= MAX_UNUSED_CHUNKS:
             raise AppError("OVERLOADED", "too many bundles that no app uses: they go after a day")
         bundles[hash] = Bundle(size, ctx.caller, now)
-    bundles[hash].uploaded = now
+    bundles[hash].uploaded, uploaders[key(hash, ctx.caller)] = now, True
     return not bundles[hash].whole
 
 

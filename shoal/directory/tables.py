@@ -165,6 +165,7 @@ organizations = app.collection("organizations", str)  # their founders
 standings = app.collection("standings", Standing, index=["account"])  # by organization and account
 bundles = app.collection("bundles", Bundle, index=["apps"])  # by hash
 chunks = app.collection("chunks", str)  # by bundle and number
+uploaders = app.collection("uploaders", bool)  # by bundle and account
 deployments = app.collection("deployments", Deployment, index=["nodes", "asleep"])  # by id
 nodes = app.collection("nodes", KnownNode)
 leftovers = app.collection("leftovers", Leftover, index=["node"])  # by group and node

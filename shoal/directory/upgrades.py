@@ -1,15 +1,20 @@
 """An app's log decides which bundle it runs. The directory follows."""
 
-from shoal.directory.apps import with_neighbours
-from shoal.directory.bundles import whole_bundle
+from shoal.directory.apps import existing, with_neighbours
+from shoal.directory.bundles import uploaded_by, whole_bundle
 from shoal.directory.tables import Bundle, Deployment, Receiver, Upgrade, app, bundles, deployments
 from shoal.sdk import Context
 
 
 @app.transition
-def hold_bundle(ctx: Context, hash: str) -> None:
-    """Keep it for another day, though no app uses it yet."""
-    whole_bundle(hash).uploaded = ctx.now.timestamp()
+def hold_bundle(ctx: Context, id: str, hash: str) -> None:
+    """Keep it for another day, though the app that is to get it doesn't use it yet."""
+    deployment = existing(id)
+    last = deployment.last_upgrade
+    allowed = hash in (deployment.bundle, last and last.previous) or any(
+        uploaded_by(account, hash) for account in (ctx.caller, deployment.owner)
+    )
+    whole_bundle(hash, allowed=allowed).uploaded = ctx.now.timestamp()
 
 
 @app.observation
