@@ -5,6 +5,7 @@ from shoal.sdk import AppError, Context, key
 
 UNUSED_SECONDS = 24 * 3600
 MAX_UNUSED_CHUNKS = 4096  # for one account: a gibibyte
+DROPPED_AT_ONCE = 8
 
 
 def uploaded_by(account: str | None, hash: str) -> bool:
@@ -24,17 +25,7 @@ def begin_bundle(ctx: Context, hash: str, size: int) -> bool:
     assert ctx.caller
     now = ctx.now.timestamp()
     if hash not in bundles:
-        unused = dict(bundles.find(apps=0))
-        for old in [h for h, bundle in unused.items() if now - bundle.uploaded > UNUSED_SECONDS][
-            :8
-        ]:
-            for number in range(unused.pop(old).chunks):
-                chunks.pop(key(old, number), None)
-            for upload, _ in uploaders.scan(key(old)):
-                del uploaders[upload]
-            del bundles[old]
-        if sum(b.chunks for b in unused.values() if b.uploader == ctx.caller) >= MAX_UNUSED_CHUNKS:
-            raise AppError("OVERLOADED", "too many bundles that no app uses: they go after a day")
+        _make_room(ctx.caller, now)
         bundles[hash] = Bundle(size, ctx.caller, now)
     bundles[hash].uploaded, uploaders[key(hash, ctx.caller)] = now, True
     return not bundles[hash].whole
@@ -50,3 +41,17 @@ def put_chunk(ctx: Context, hash: str, number: int, data: str) -> None:
 @app.observation
 def get_chunk(ctx: Context, hash: str, number: int) -> str | None:
     return chunks.get(key(hash, number))
+
+
+def _make_room(account: str, now: float) -> None:
+    """Expired bundles don't count: a refusal would undo their dropping, and so last for good."""
+    unused = dict(bundles.find(apps=0))
+    expired = {hash for hash, each in unused.items() if now - each.uploaded > UNUSED_SECONDS}
+    held = [each for hash, each in unused.items() if hash not in expired]
+    if sum(each.chunks for each in held if each.uploader == account) >= MAX_UNUSED_CHUNKS:
+        raise AppError("OVERLOADED", "too many bundles that no app uses: they go after a day")
+    for hash in sorted(expired)[:DROPPED_AT_ONCE]:
+        for number in range(bundles.pop(hash).chunks):
+            chunks.pop(key(hash, number), None)
+        for upload, _ in uploaders.scan(key(hash)):
+            del uploaders[upload]

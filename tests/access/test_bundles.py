@@ -1,5 +1,6 @@
 """Who may use an uploaded bundle, and when an unused one goes."""
 
+from shoal.directory import bundles
 from tests.harness import error_of, ok, zipped
 
 NOT_FOUND = (404, "NOT_FOUND")
@@ -32,3 +33,16 @@ def test_a_manager_upgrades_to_the_owners_bundles_and_to_those_of_the_app(light,
         assert ok(app.post("/upgrade", bundle, key=key))["bundle"] == bundle["bundle"]
     owners = ok(upload(light, team.source + "# the owner's", owner))
     assert ok(app.post("/upgrade", owners, key=admin))["changed"]
+
+
+def test_bundles_that_are_past_their_day_hold_up_no_upload(light, team, monkeypatch):
+    _, key = light.new_account()
+    sources = [f"{team.source}# {number}" for number in range(4)]
+    for source in sources[:3]:
+        ok(upload(light, source, key))
+    # An account gets past the limit when it deletes apps, which leaves their bundles unused.
+    monkeypatch.setattr(bundles, "MAX_UNUSED_CHUNKS", 1)
+    monkeypatch.setattr(bundles, "DROPPED_AT_ONCE", 1)
+    assert error_of(upload(light, sources[3], key)) == (429, "OVERLOADED")
+    monkeypatch.setattr(bundles, "UNUSED_SECONDS", 0)
+    ok(upload(light, sources[3], key))
