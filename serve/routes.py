@@ -83,6 +83,11 @@ async def _invited(visit: Visit) -> bool:
     visit.question = (INVITED, visit.app_name)
     try:
         await visit.admit(lenient=False)
+    except ShoalError as error:
+        if error.code == "APP_NOT_FOUND":
+            return False
+        raise  # the directory's trouble, which is the same for every name
+    try:
         found = _fitting(visit, await visit.abi()).get(visit.method)
     except ShoalError:  # it would show that there is such an app
         return False

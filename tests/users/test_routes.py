@@ -1,8 +1,10 @@
 import base64
 import os
+from unittest import mock
 
 import pytest
 
+from shoal.serve import gate
 from tests.harness import App, error_of, ok
 from tests.users.conftest import keyless, token
 
@@ -128,3 +130,15 @@ def test_the_app_decides_who_downloads_a_blob(club):
     assert (head.content, head.headers["content-length"]) == (b"", "700000")
     assert error_of(club.get(path, key=token(club, "ann"))) == (403, "APP_ERROR")
     assert error_of(keyless(club, "GET", "/routes/files/0", params=link)) == (404, "NOT_FOUND")
+
+
+def test_a_node_that_cannot_ask_the_directory_tells_a_webhook_to_try_again(
+    light, club, monkeypatch
+):
+    """Its sender may take a 401 as final. The answer is the same for an app that doesn't exist."""
+    station = light.box.gateways["node2"].station
+    monkeypatch.setattr(station.gate, "grant", mock.AsyncMock(side_effect=gate._Unanswered))
+    own = {"authorization": "Basic b3du"}
+    for app in (club, App(light, "absent")):
+        response = keyless(app, "POST", "/routes/hook/1", node=2, headers=own)
+        assert error_of(response) == (503, "UNAVAILABLE")
