@@ -62,9 +62,10 @@ class Plan:
         migrates = renamed or bool(migration and not was and retyped)
         if renamed or retyped or ({*source.index}, source.ttl) != ({*target.index}, target.ttl):
             self.moves.append(Move(source, target, migrates))
-        if migration and not was and not retyped:
+        if migration and not was:
+            fate = "has run" if retyped else "was not run, since the type is the same"
             self.warnings.append(
-                f"The migration of {target.name} was not run, since the type is the same. "
+                f"The migration of {target.name} {fate}. "
                 "Remove it, or it will run when the type next changes"
             )
         return source.name

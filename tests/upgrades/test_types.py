@@ -39,6 +39,8 @@ def test_a_migration_converts_and_deletes_and_a_failed_one_leaves_the_old_app(li
         assert record["changed"] and last == record["lastUpgrade"]
         assert (last["previous"], last["bundle"]) == (before["bundle"], record["bundle"])
         assert last["by"] == light.account
+        (warning,) = record["warnings"]
+        assert "items has run" in warning
 
         again = ok(upgrade(app, new))
         assert not again["changed"] and again["lastUpgrade"] == last
