@@ -107,7 +107,7 @@ class _Restore:
                 renewed_at = time.monotonic()
                 await self._admit_again()
                 await station.directory.run("call", "renew", id=app.id)
-        return _warnings(self._header, app, intake)
+        return list(_warnings(self._header, app, intake))
 
     async def _next_entry(self, intake: Intake) -> bytes | None:
         if isinstance(part := self._part, End):
@@ -141,24 +141,19 @@ async def _parts(visit: Visit) -> AsyncGenerator[Part, None]:
     yield End()
 
 
-def _warnings(old: Header, app: Deployment, intake: Intake) -> list[str]:
-    members = ", ".join(old.members[:MEMBERS_NAMED]) + (", …" * (len(old.members) > MEMBERS_NAMED))
-    notes = {
-        f"{old.name} had the access {old.access}, and {app.name} has {app.access}": (
-            old.access != app.access
-        ),
-        f"{old.name} belonged to the organization {old.organization}, and {app.name} does not": (
-            old.organization not in (None, app.organization)
-        ),
-        f"{old.name} had members, and {app.name} has none until you add them: {members}": members,
-        f"Messages for other apps that were parked, for you to replay: {intake.parked}": (
-            intake.parked
-        ),
-        f"Messages that will reach other apps without their caller: {intake.unvouched}": (
-            intake.unvouched
-        ),
-    }
-    return [note for note, applies in notes.items() if applies]
+def _warnings(old: Header, app: Deployment, intake: Intake) -> Iterator[str]:
+    if old.access != app.access:
+        yield f"{old.name} had the access {old.access}, and {app.name} has {app.access}"
+    if (organization := old.organization) not in (None, app.organization):
+        yield f"{old.name} belonged to the organization {organization}, and {app.name} does not"
+    if old.members:
+        more = ", …" if len(old.members) > MEMBERS_NAMED else ""
+        named = ", ".join(old.members[:MEMBERS_NAMED]) + more
+        yield f"{old.name} had members, and {app.name} has none until you add them: {named}"
+    if intake.parked:
+        yield f"Messages for other apps that were parked, for you to replay: {intake.parked}"
+    if intake.unvouched:
+        yield f"Messages that will reach other apps without their caller: {intake.unvouched}"
 
 
 @contextlib.contextmanager

@@ -107,9 +107,8 @@ async def _job(visit: Visit, abi: Abi, route: Route, from_path: dict[str, str]) 
     call = calls.make_call(given, key, settings, hashed=False)
     if key:
         # A route's answer has a form of its own, so it must never be repeated to an intent.
-        call.digest = hashlib.sha256(
-            call.digest.encode() + (body if route.raw else b"")
-        ).hexdigest()
+        raw_body = body if route.raw else b""
+        call.digest = hashlib.sha256(call.digest.encode() + raw_body).hexdigest()
     return job_for(route, call, web.request(visit, "/" + "/".join(_segments(visit)), body))
 
 

@@ -34,15 +34,11 @@ class Upgrade(Body):
 async def upgrade(visit: Visit) -> Response:
     wanted, group = await visit.parse(Upgrade), visit.line.group
     await visit.directory("call", "hold_bundle", id=group.id, hash=wanted.bundle)
-    args, wait_s = (
-        {"bundle": wanted.bundle, "drop": wanted.drop or []},
-        visit.settings.upgrade_seconds,
-    )
+    args = {"bundle": wanted.bundle, "drop": wanted.drop or []}
+    chain, wait_s = Chain(visit.account), visit.settings.upgrade_seconds
     try:
         await group.run("strong", "__newest_event")  # without a leader, fail in the usual time
-        _, done = await group.run(
-            "call", "__upgrade", args, chain=Chain(visit.account), wait_s=wait_s
-        )
+        _, done = await group.run("call", "__upgrade", args, chain=chain, wait_s=wait_s)
     except ShoalError as error:
         if error.code != "TIMEOUT":
             raise

@@ -55,9 +55,8 @@ class Token(Struct, array_like=True, frozen=True, gc=False):
             token = msgpack.decode(base64.urlsafe_b64decode(claims + "=="), type=cls)
         except (DecodeError, ValueError, RecursionError):
             raise not_valid() from None
-        if not hmac.compare_digest(
-            signature.encode(), _signature(secret_of(token.app), claims).encode()
-        ):
+        expected = _signature(secret_of(token.app), claims)
+        if not hmac.compare_digest(signature.encode(), expected.encode()):
             raise not_valid()
         return token
 
