@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from click import argument, option
 
-from shoal.cli import output
+from shoal.cli import output, reports
 from shoal.cli.connection import PATH, connect, of_a_cluster
 from shoal.client.backups import Progress
 
@@ -70,8 +70,7 @@ def restore(
         output.for_programs(record)
     else:
         output.line(f"Restored {record['name']} on {', '.join(record['replicas'])}.")
-        for warning in record.get("warnings", []):
-            output.line(f"Warning: {output.one_line(warning)}")
+        reports.warnings(record)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from shoal.cli import (
     people,
     reports,
 )
-from shoal.cli.connection import PATH, connect, of_a_cluster
+from shoal.cli.connection import PATH, connect, name_of, of_a_cluster
 from shoal.client import Answer, App, AppError, EventGap, ShoalError, Update
 
 NUMBER = click.IntRange(min=0)
@@ -119,7 +119,7 @@ def deploy(
     """Make an app of a .py file, a folder, a .zip or a .wasm, or upgrade the one there is."""
     given = arguments.parse(args, is_text=lambda *_: True)  # there is no ABI to ask yet
     record = connect(data).deploy(
-        path, name, given, replicas, access, allow_fetch, organization, drop
+        path, name_of(path, name), given, replicas, access, allow_fetch, organization, drop
     )
     if as_json:
         output.for_programs(record)
@@ -234,6 +234,15 @@ def apps(data: Path | None, as_json: bool) -> None:
         output.for_programs({"apps": records})
     else:
         reports.apps(records)
+
+
+@commands.command()
+@argument("app")
+@of_a_cluster
+def methods(app: str, data: Path | None, as_json: bool) -> None:
+    """List an app's public methods, with their arguments."""
+    public = [each for each in connect(data).app(app).abi()["methods"] if each["public"]]
+    output.for_programs({"methods": public}) if as_json else reports.methods(public)
 
 
 @commands.command()

@@ -8,8 +8,9 @@ import click
 from click import option
 
 from shoal.cli import output
-from shoal.client import Client
+from shoal.client import Client, ShoalError
 from shoal.client.wire import Json
+from shoal.names import app_name, source_name
 
 # Someone is waiting. This is still long enough to pass one silent node, or an election.
 RETRY_SECONDS = 10
@@ -28,6 +29,16 @@ def of_a_cluster(command: Callable[..., None]) -> Callable[..., None]:
 def connect(data: Path | None) -> Client:
     """A client that is closed when the command ends."""
     return click.get_current_context().with_resource(Client(data=data, retry_seconds=RETRY_SECONDS))
+
+
+def name_of(path: Path, name: str | None) -> str:
+    """The name that was given with --name, or else the file's or the folder's."""
+    if name:
+        return app_name(name)
+    try:
+        return app_name(source_name(path))
+    except ShoalError as error:
+        raise ShoalError(error.code, f"{error.message}. Choose one with --name") from None
 
 
 def printed(action: Callable[..., Result]) -> Callable[..., None]:

@@ -14,11 +14,10 @@ import click
 from click import argument, option
 
 from shoal.cli import arguments, output, reports
-from shoal.cli.connection import PATH, RETRY_SECONDS
+from shoal.cli.connection import PATH, RETRY_SECONDS, name_of
 from shoal.client import Client, ShoalError
 from shoal.client.credentials import data_folder
 from shoal.client.retries import PASSING
-from shoal.names import app_name, source_name
 
 POLL_S = 0.1
 LOG_EVERY = 5  # polls
@@ -43,7 +42,7 @@ def dev(
     if not path.exists():
         raise ShoalError("BAD_BUNDLE", f"there is no file or folder {path}")
     given = arguments.parse(args, is_text=lambda *_: True)
-    loop = Loop(path, app_name(name or source_name(path)), given, drop)
+    loop = Loop(path, name_of(path, name), given, drop)
     try:
         client = _connect(data)
     except ShoalError as error:
@@ -84,6 +83,7 @@ class Loop:
     args: dict[str, Any] | None
     drop: Sequence[str]
     logged_until: float = 0
+    warned: Sequence[str] = ()  # by the last deploy, so that each save needn't say it again
 
     def run(self, client: Client) -> None:
         output.line(f"Watching {self.path}. Ctrl-C stops.")
@@ -112,7 +112,7 @@ class Loop:
     def _deploy(self, client: Client) -> bool:
         """False if the same source should be tried again."""
         try:
-            reports.deployed(client.deploy(self.path, self.name, self.args, drop=self.drop))
+            record = client.deploy(self.path, self.name, self.args, drop=self.drop)
         except ShoalError as error:
             output.error(self._located(str(error)))
             if error.code in PASSING:
@@ -120,7 +120,8 @@ class Loop:
                 return False
             output.line("Nothing was changed. Save again to retry.")
         else:
-            self.args = None
+            reports.deployed(record, known=self.warned)
+            self.args, self.warned = None, record.get("warnings", [])
         return True
 
     def _show_log(self, client: Client) -> None:

@@ -1,5 +1,6 @@
 """The cluster's answers, laid out for people."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from shoal.cli import output
@@ -26,6 +27,21 @@ def apps(records: list[Json]) -> None:
                 app["bundle"][:12],
             ]
             for app in records
+        ),
+    )
+
+
+def methods(methods: list[Json]) -> None:
+    def parameters(schema: Json) -> str:
+        required = schema.get("required", [])
+        names = schema.get("properties", {})
+        return " ".join(name if name in required else f"[{name}]" for name in names)
+
+    output.table(
+        ["METHOD", "KIND", "ARGS", ""],
+        (
+            [each["name"], each["kind"], parameters(each["args"]), each["doc"].partition("\n")[0]]
+            for each in methods
         ),
     )
 
@@ -70,12 +86,17 @@ def logs(lines: list[Json]) -> None:
             output.line(f"{time:%Y-%m-%d %H:%M:%S}  {line['node']}  {line['method']}  {text}")
 
 
-def deployed(record: Json) -> None:
+def deployed(record: Json, known: Sequence[str] = ()) -> None:
     if "changed" not in record:
         output.line(f"Deployed {record['name']} on {', '.join(record['replicas'])}.")
     elif record["changed"]:
         output.line(f"Upgraded {record['name']} at entry {record['lastUpgrade']['index']}.")
     else:
         output.line(f"{record['name']} runs this code already.")
+    warnings(record, known)
+
+
+def warnings(record: Json, known: Sequence[str] = ()) -> None:
     for warning in record.get("warnings", []):
-        output.line(f"Warning: {warning}")
+        if warning not in known:
+            output.line(f"Warning: {output.one_line(warning)}")

@@ -3,8 +3,7 @@
 import hashlib
 import secrets
 import time
-from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, Self, TypeVar
@@ -23,6 +22,8 @@ from shoal.node import FIRST_ACCOUNT
 from shoal.sandbox.outgoing import check_size
 from shoal.testing.host import HeldReplica
 
+__tracebackhide__ = True  # pytest then shows a failure at the test's own line
+
 T = TypeVar("T")
 
 
@@ -32,12 +33,11 @@ class Wait(Protocol):
     def __call__(self, work: Coroutine[Any, Any, T]) -> T: ...
 
 
-@contextmanager
-def explained(replica: HeldReplica, wait: Wait) -> Iterator[None]:
-    """Raises errors as the client does, and notes on each what the app logged meanwhile."""
+def explained(replica: HeldReplica, wait: Wait, work: Coroutine[Any, Any, T]) -> T:
+    """Does the work. Errors are raised as by the client, with what the app logged meanwhile."""
     earlier = {id(line): line for line in wait(replica.app_log())}
     try:
-        yield
+        return wait(work)
     except ShoalError as error:
         raised = exception(error.failure)
         for line in wait(replica.app_log()):
@@ -156,8 +156,7 @@ class App:
             wait_s = self._replica.home.settings.request_seconds
             return await self._group.send(job, time.monotonic() + wait_s)
 
-        with explained(self._replica, self._wait):
-            return values.decode(self._wait(send()))["result"]
+        return values.decode(explained(self._replica, self._wait, send()))["result"]
 
 
 def plain(args: Mapping[str, object]) -> Json:

@@ -21,6 +21,8 @@ from shoal.testing.app import App, explained, plain
 from shoal.testing.host import Host
 from shoal.waiting import within
 
+__tracebackhide__ = True  # pytest then shows a failure at the test's own line
+
 # Rounding could leave a time that is not a whole second just short of what is due at it.
 NUDGE_S = 1e-6
 
@@ -72,14 +74,21 @@ class Apps:
         source, host = self._folder / path, self._host
         name = app_name(name or source_name(source))
         app = self._wait(host.reserve(name, bundles.pack(source)))
-        with explained(host.replicas[app.id], self._wait):
-            warnings = self._wait(host.install(app, plain(args or {})))
+        replica = host.replicas[app.id]
+        warnings = explained(replica, self._wait, host.install(app, plain(args or {})))
         if allow_fetch:
             from shoal.fetch import host_rule
 
             hosts = list(map(host_rule, allow_fetch))
             self._wait(host.directory.run("call", "allow_fetch", name=name, hosts=hosts))
-        return App(name, warnings, host.replicas[app.id], host.groups[app.id], self._wait)
+        return App(name, warnings, replica, host.groups[app.id], self._wait)
+
+    def upgrade(
+        self, app: App, path: str | PathLike[str], *, drop: Sequence[str] = ()
+    ) -> list[str]:
+        """Give an app the code at `path`, and migrate its state. Returns that step's warnings."""
+        work = self._host.upgrade(app._group, bundles.pack(self._folder / path), list(drop))
+        return explained(app._replica, self._wait, work)
 
     def deliver(self) -> None:
         """Deliver the pending messages, and those that they lead to, until there are none."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from shoal.chains import Chain
 from shoal.consensus import Member
 from shoal.directory import DIRECTORY
 from shoal.directory.client import Directory
@@ -98,6 +99,14 @@ class Host:
         except Exception:
             del self.groups[app.id]
             raise
+
+    async def upgrade(self, group: Group, bundle: bytes, drop: list[str]) -> list[str]:
+        """Returns the warnings, once the app's new receivers are subscribed."""
+        args = {"bundle": await self.directory.put_bundle(bundle, FIRST_ACCOUNT), "drop": drop}
+        chain, wait_s = Chain(FIRST_ACCOUNT), self.settings.upgrade_seconds
+        _, done = await group.run("call", "__upgrade", args, chain=chain, wait_s=wait_s)
+        await group.run("strong", "__told", wait_s=self.settings.deploy_seconds)
+        return list(done["warnings"])
 
     async def settle(self) -> float:
         """Let all apps do all that is due. Returns when one next has something to do."""

@@ -10,6 +10,7 @@ import pytest
 
 import shoal
 from shoal.settings import Settings
+from tests.harness import App
 
 TALLY = Path(__file__).parents[1] / "client" / "tally.py"
 HOSTILE = "[bold]x[/] \x1b[2J\x9b\u202e :smile:"
@@ -90,11 +91,42 @@ def test_pairs_are_read_by_the_methods_abi(shell):
         (["call", "cli", "echo", "number=many"], "INVALID_ARGS"),
         (["call", "cli"], "Missing argument"),
         (["deploy", "missing.py"], "Can't read missing.py"),
+        (["deploy", "My App.py"], "Choose one with --name"),
         (["apps", "--data", "nowhere"], "shoal up"),
     ],
 )
 def test_a_failure_is_one_line(shell, words, said):
     assert said in shell.error(*words)
+
+
+def test_methods_are_listed_with_their_arguments(shell, light):
+    source = """
+from shoal.sdk import App
+app = App()
+
+@app.transition
+def hold(ctx, seat: int, minutes: int = 10):
+    'Keep a seat.\\n\\nIt is freed later.'
+
+@app.transition(public=False)
+def free(ctx): ...
+"""
+    with light.deploy(source, replicas=1) as app:
+        _, *rows = [" ".join(row.split()) for row in shell.out("methods", app.name).splitlines()]
+    assert rows == ["hold transition seat [minutes] Keep a seat."]
+
+
+def test_dev_gives_a_warning_once(shell, light, tmp_path):
+    circle = "from shoal.sdk import App\napp = App()\n@app.transition(on='.sync')\ndef on(ctx): ..."
+    (path := tmp_path / "warned.py").write_text(circle)
+    with App(light, "warned"), shell.start("dev", path) as dev:
+        try:
+            assert any("could close a circle" in line for line in dev.stdout)
+            for version in (1, 2):
+                path.write_text(f"{circle}\n# {version}")
+                assert dev.stdout.readline().startswith("Upgraded")
+        finally:
+            dev.send_signal(signal.SIGINT)
 
 
 def test_a_bad_bundle_is_refused_with_its_line(shell, tmp_path):

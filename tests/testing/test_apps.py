@@ -91,6 +91,22 @@ def test_the_clock_stands_still_and_stops_wherever_something_is_due(monday, shop
         monday.advance(-1)
 
 
+def test_an_upgrade_migrates_or_is_refused_and_new_receivers_hear(monday, shop, tmp_path):
+    keeper = monday.deploy(KEEPER)
+    shop.call("hold", seat="a")
+    counted = SHOP.replace('"holds", str', '"holds", int').replace("def hear(", "def listen(")
+    migration = '@app.migrate("holds")\ndef count(key, old):\n    return {}'
+    (tmp_path / "next.py").write_text(counted + migration.format("1 / 0"))
+    with pytest.raises(ShoalError, match=r"MIGRATION_FAILED(?s:.*)Traceback"):
+        monday.upgrade(shop, "next.py")
+    (tmp_path / "next.py").write_text(counted + migration.format("None"))
+    assert shop.view("look") == {"holds": ["a"]}
+    assert monday.upgrade(shop, "next.py", drop=["holds"]) == []
+    keeper.call("count", name="sold")
+    monday.advance(timedelta(minutes=20))
+    assert shop.view("look") == {"holds": [], "sold": ["Mon 07:30:00"], "tick": ["Mon 07:50:00"]}
+
+
 def test_messages_wait_until_they_are_delivered(monday, shop):
     keeper = monday.deploy(KEEPER)
     keeper.call("count", name="sold")
@@ -208,6 +224,7 @@ def test_a_new_app_passes_its_own_tests_and_the_manuals_without_ray(tmp_path):
     assert "exists" in run("shoal", "new", "tally").stderr
     assert (tmp_path / "tally" / "app.py").read_text().endswith("#\n")
     assert "can't be named" in run("shoal", "new", "My App").stderr
+    assert "my_shop_2.py" in run("shoal", "new", "my.shop-2").stdout
     (tmp_path / "conftest.py").write_text(
         "import faulthandler, sys, shoal.testing\n"
         "def pytest_sessionfinish():\n"
@@ -215,5 +232,9 @@ def test_a_new_app_passes_its_own_tests_and_the_manuals_without_ray(tmp_path):
     )
     manual = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S)
     (tmp_path / "tally" / "test_manual.py").write_text("".join(manual))
-    tested = run("pytest", "-p", "shoal.pytest_plugin")
-    assert (tested.returncode, "4 passed" in tested.stdout) == (0, True), tested.stdout
+    (tmp_path / "test_mistake.py").write_text(
+        "def test_it(apps):\n    apps.deploy('tally').call('add', text=5)"
+    )
+    tested = run("pytest", "-p", "shoal.pytest_plugin", "-k", "not my_shop").stdout
+    assert "1 failed, 4 passed, 2 deselected" in tested, tested
+    assert "test_mistake.py:2: ShoalError" in tested
