@@ -101,7 +101,8 @@ def test_an_upgrade_migrates_or_is_refused_and_new_receivers_hear(monday, shop, 
         monday.upgrade(shop, "next.py")
     (tmp_path / "next.py").write_text(counted + migration.format("None"))
     assert shop.view("look") == {"holds": ["a"]}
-    assert monday.upgrade(shop, "next.py", drop=["holds"]) == []
+    [warning] = monday.upgrade(shop, "next.py", drop=["holds"])
+    assert "migration of holds has run" in warning
     keeper.call("count", name="sold")
     monday.advance(timedelta(minutes=20))
     assert shop.view("look") == {"holds": [], "sold": ["Mon 07:30:00"], "tick": ["Mon 07:50:00"]}
