@@ -121,6 +121,7 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
         check_safe(chain, home.name, method)
         if method.confirm and not job.writes:
             raise CONFIRM_REQUIRED.error()
+        run.dry = not (job.writes or method.declared_view)
         run.delivery = "run" if delivery and delivery.is_event else None
         run.trail = enter(chain.trail, home.name, method, home.settings)
     except ShoalError as error:

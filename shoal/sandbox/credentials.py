@@ -31,7 +31,9 @@ class Credentials:
             return {"value": vault.read(self._state, secret, question.name)}
         now = run.now or self._now
         stamp = revocations.stamp(self._state, question.subject, now, question.revokes)
-        token = Token.of_user(app, question.subject, stamp, now, question.ttl)
+        # The writes that would justify a dry run's token are dropped, so it expires at time 0.
+        ttl = -now if run.dry else question.ttl
+        token = Token.of_user(app, question.subject, stamp, now, ttl)
         return {"token": token.signed(secret)}
 
     def revoke(self, subjects: list[str], run: Run, settings: "Settings") -> list[Write]:

@@ -130,3 +130,9 @@ def test_a_stream_outlasts_the_token_in_its_url_but_not_the_credential_behind_it
         assert "later" in next(told)
         pass_time(3601)
         assert list(told) == []
+
+
+def test_a_view_of_a_method_that_writes_gives_no_token_that_works(club):
+    """Or a sign-up that is run as a view would give a name's token, and leave the name free."""
+    assert not any(works(club, each) for each in club.view("renew", name="unborn"))
+    assert works(club, club.call("renew", name="unborn")[1])
