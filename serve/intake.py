@@ -30,7 +30,7 @@ from shoal.tokens import USER
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-# A change event wraps two values, and so does an error its details.
+# A change event wraps two values, and so does an error its details, and a route its result.
 WRAPPING_LEVELS = 2
 _BLOB_DUE_KEY = re.compile("[0-9]{16}:[0-9a-f]{32,64}")
 _ENTITY_DUE_KEY = re.compile("[0-9]{16}:")
@@ -86,7 +86,7 @@ class Intake:
         return space, key, value
 
     def _kept(self, kept: Kept, now: float) -> Kept:
-        result = values.encode(self._parse(kept.result, "a result"))
+        result = values.encode(self._parse(kept.result, "a result", WRAPPING_LEVELS))
         events = [
             Event(event.kind, values.encode(self._parse(event.data, "an event")), event.audience)
             for event in kept.events

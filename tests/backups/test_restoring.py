@@ -226,3 +226,20 @@ def test_in_a_real_cluster_a_restored_app_works_and_a_deleted_one_frees_its_disk
         assert app.view("find", text="kite") == ["a"]
         assert app.get(f"/blobs/{blob}", node=2).content == BLOB
     eventually(lambda: groups(cluster) <= before)
+
+
+def test_a_routes_answer_of_the_deepest_nesting_is_restored(light):
+    deep = shop(
+        more="""
+        @app.transition
+        def wrap(ctx, value): return [value]
+        app.route("POST", "/wrap", wrap)
+    """
+    )
+    levels = light.box.settings.max_nesting - 1
+    body = b'{"value":%b}' % (b"[" * levels + b"]" * levels)
+    sent = {"content": body, "headers": {"idempotency-key": "k"}}
+    with light.deploy(deep, replicas=1) as app:
+        first = ok(app.post("/routes/wrap", **sent))
+        with restored(light, taken(app)) as copy:
+            assert ok(copy.post("/routes/wrap", **sent)) == first
