@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from shoal import values
+from shoal import tokens, values
 from shoal.client.credentials import Credentials
 from shoal.client.wire import Unsealed, failure_in
 from shoal.errors import Failure, ShoalError
@@ -87,7 +88,7 @@ class Nodes:
     async def attempt(self, request: Request) -> Any:
         """The answer of the node in use. If that node can't serve, the next one takes its place."""
         if self._learn_at < time.monotonic():
-            await self._learn()
+            await self._learn(request)
         async with self._slots:
             url = self._current
             try:
@@ -97,12 +98,16 @@ class Nodes:
                     self._current = self.urls[(self.urls.index(url) + 1) % len(self.urls)]
                 raise
 
-    async def _learn(self) -> None:
+    async def _learn(self, first: Request) -> None:
+        # A token opens only routes of its own app.
+        is_token = str(self._credentials.key).startswith(tokens.PREFIX)
+        app = re.match("/apps/[^/?]+", first.path) if is_token else None
+        listing = Request("GET", f"{app[0] if app else ''}/nodes")
         async with self._learning:
             if self._learn_at > time.monotonic():
                 return
             try:
-                answer = await self._ask(self._current, Request("GET", "/nodes"), LEARN_S)
+                answer = await self._ask(self._current, listing, LEARN_S)
             except Miss as miss:
                 self._learn_at = time.monotonic() + (LEARN_AGAIN_S if miss.connected else 0)
                 return

@@ -87,6 +87,18 @@ def test_the_other_nodes_are_learnt_from_a_listed_url(light, tally, proxies, nam
         assert client.app("tally").call("add", name=name) == 2
 
 
+def test_a_token_learns_the_other_nodes_from_its_app(light, tally, proxies, name):
+    first, second = proxies
+    with shoal.connect(light.url, light.key) as owner:
+        token = owner.app("tally").token("ann", ttl=60)
+    first.faults["nodes"] = iter([answer(200, {"nodes": [second.url, first.url]})])
+    with shoal.connect(first.url, token) as client:
+        client.app("tally").call("add", name=name)
+        assert first.requests[0].path == "/apps/tally/nodes"
+        first.stop()
+        assert client.app("tally").call("add", name=name) == 2
+
+
 def test_a_url_that_is_not_listed_stays_the_only_one(light, tally, proxy, name):
     with shoal.connect(proxy.url, light.key) as client:
         client.app("tally").call("add", name=name)
