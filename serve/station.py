@@ -126,7 +126,8 @@ class Station:
             if seen == (now := (self.directory.index, len(self._lines))):
                 continue
             with contextlib.suppress(ShoalError):
-                asked = {id for id, line in self._lines.items() if not line.app.asleep}
+                crowded = len(self._lines) > self.settings.max_apps  # so some were deleted asleep
+                asked = {id for id, line in self._lines.items() if crowded or not line.app.asleep}
                 asked |= self.streams.apps() & self._lines.keys()
                 apps = {app.id: app for app in await self.directory.awake_apps(list(asked))}
                 for id in apps.keys() & self._lines.keys():

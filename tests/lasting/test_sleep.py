@@ -132,3 +132,13 @@ def test_the_longest_idle_sleep_first_when_too_many_are_awake_or_memory_is_short
         cluster.box.free_memory_percent = 10
         eventually(lambda: third.view("rung") == {} and first.status()["asleep"])
         assert second.view("rung") == {}
+
+
+def test_a_gateway_forgets_apps_that_were_deleted_in_their_sleep(drowsy, monkeypatch):
+    station = drowsy.box.gateways["node0"].station
+    with drowsy.deploy("alarm.py") as app:
+        id = app.status()["id"]
+        eventually(lambda: station._lines[id].app.asleep)
+    monkeypatch.setattr(station, "settings", station.settings.model_copy(update={"max_apps": 0}))
+    ok(drowsy.post("/organizations", {"name": "news"}))
+    eventually(lambda: id not in station._lines, 10)
