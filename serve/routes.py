@@ -89,8 +89,10 @@ async def _invited(visit: Visit) -> bool:
         raise  # the directory's trouble, which is the same for every name
     try:
         found = _fitting(visit, await visit.abi()).get(visit.method)
-    except ShoalError:  # it would show that there is such an app
-        return False
+    except ShoalError:
+        if visit.deployment.has_open_routes:
+            raise ShoalError("UNAVAILABLE", "the app can't be reached now: try again") from None
+        return False  # an error would show that there is such an app
     visit.for_pages = bool(found and found[0].access == "anyone")
     return visit.for_pages
 

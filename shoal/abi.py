@@ -73,3 +73,7 @@ class Abi(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     init: Schema | None = None  # of the deploy's arguments, if the app has an init
     events: list[Narrower] = []
     routes: list[Route] = []
+
+    @property
+    def has_open_routes(self) -> bool:
+        return any(route.access == "anyone" for route in self.routes)

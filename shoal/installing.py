@@ -67,7 +67,12 @@ class Installer:
         abi = msgspec.convert(described, Abi)
         receivers, narrower = wiring.receivers(abi), [event.name for event in abi.events]
         wired = await directory.run(
-            "call", "wire", id=app.id, receivers=receivers, narrower=narrower
+            "call",
+            "wire",
+            id=app.id,
+            receivers=receivers,
+            narrower=narrower,
+            has_open_routes=abi.has_open_routes,
         )
         apps = {each.name: each for each in msgspec.convert(wired, list[Deployment])}
         for publisher, added in wiring.subscriptions(list(apps.values()), app).items():

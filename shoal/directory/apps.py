@@ -69,13 +69,16 @@ def renew(ctx: Context, id: str) -> None:
 
 
 @app.transition
-def wire(ctx: Context, id: str, receivers: list[Receiver], narrower: list[str]) -> list[Deployment]:
+def wire(
+    ctx: Context, id: str, receivers: list[Receiver], narrower: list[str], has_open_routes: bool
+) -> list[Deployment]:
     """Note what an app hears. Returns it with its neighbours, as they stand then.
 
     Of two apps that are deployed at once, the later sees the earlier, and joins the two.
     """
     deployment = _founding(id)
     deployment.receivers, deployment.narrower = receivers, narrower
+    deployment.has_open_routes = has_open_routes
     return with_neighbours(deployment)
 
 

@@ -118,6 +118,7 @@ class Deployment:
     first_index: int = 0  # no state before this entry is fit to be read
     receivers: list[Receiver] = field(default_factory=list)
     narrower: list[str] = field(default_factory=list)  # the events that it declares
+    has_open_routes: bool = False
     fetch: list[str] = field(default_factory=list)  # the hosts that the operator allows it
     organization: str | None = None
     replicas: int = 3  # how many `nodes` it should have, if the cluster has as many

@@ -30,6 +30,7 @@ def upgraded(
     size: int,
     receivers: list[Receiver],
     narrower: list[str],
+    has_open_routes: bool,
 ) -> list[Deployment]:
     """Note a switch, unless a later one is known. Returns the app with its neighbours."""
     if not (deployment := deployments.get(id)):
@@ -41,6 +42,6 @@ def upgraded(
         bundles.setdefault(upgrade.bundle, absent).apps += 1
         deployment.bundle, deployment.first_index = upgrade.bundle, upgrade.index
         deployment.receivers, deployment.narrower = receivers, narrower
-        deployment.last_upgrade = upgrade
+        deployment.has_open_routes, deployment.last_upgrade = has_open_routes, upgrade
         deployment.revision += 1
     return with_neighbours(deployment)

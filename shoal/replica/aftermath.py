@@ -91,6 +91,7 @@ class Aftermath:
             size=switch.chunks,
             receivers=wiring.receivers(abi),
             narrower=[event.name for event in abi.events],
+            has_open_routes=abi.has_open_routes,
         )
         return msgspec.convert(apps, list[Deployment])
 

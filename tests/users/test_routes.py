@@ -4,8 +4,11 @@ from unittest import mock
 
 import pytest
 
+from shoal.abi_copy import AbiCopy
+from shoal.errors import ShoalError
 from shoal.serve import gate
 from tests.harness import App, error_of, ok
+from tests.upgrades.versions import shop, upgrade
 from tests.users.conftest import keyless, token
 
 
@@ -142,3 +145,16 @@ def test_a_node_that_cannot_ask_the_directory_tells_a_webhook_to_try_again(
     for app in (club, App(light, "absent")):
         response = keyless(app, "POST", "/routes/hook/1", node=2, headers=own)
         assert error_of(response) == (503, "UNAVAILABLE")
+
+
+def test_an_open_route_answers_503_on_a_node_that_has_yet_to_learn_it(light, club):
+    unreachable = mock.AsyncMock(side_effect=ShoalError("UNAVAILABLE", "no replica answers"))
+
+    def statuses(*apps):
+        with mock.patch.object(AbiCopy, "follow", unreachable):
+            return [keyless(app, "POST", "/routes/hook/1").status_code for app in apps]
+
+    with light.deploy(shop(), replicas=1) as other:
+        assert statuses(club, other) == [503, 401]
+        ok(upgrade(other, shop(more='app.route("GET", "/size", size, access="anyone")')))
+        assert statuses(other) == [503]
