@@ -1,7 +1,6 @@
 """A backup's way out: one replica writes it, and the gateway passes it on."""
 
 import contextlib
-import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -58,9 +57,7 @@ class _Download(StreamingResponse):
     async def _pieces(self) -> AsyncIterator[bytes]:
         visit, offset = self._visit, 0
         while data := await _ask(visit, self._node, "read_backup", self._id, offset):
-            # A transfer may outlast its key, or its reader's standing.
-            visit.deadline = time.monotonic() + visit.settings.request_seconds
-            await visit.admit(lenient=False)
+            await visit.admit_again()
             if not visit.grant.manages:
                 break
             yield data

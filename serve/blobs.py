@@ -46,7 +46,7 @@ async def upload(visit: Visit) -> Response:
             async for data in _chunks(visit):
                 number, size = size // CHUNK_BYTES, size + len(data)
                 _check_size(visit, size)
-                await _admit_again(visit)
+                await visit.admit_again()
                 digest.update(data)
                 adding.append(asyncio.create_task(step("__add_chunk", name, number, data)))
                 if len(adding) == WINDOW:
@@ -85,7 +85,7 @@ async def send(visit: Visit, id: str) -> Response:
     async def body() -> AsyncIterator[bytes]:
         with _window() as reading:
             for number in range(0 if visit.method == "HEAD" else blob.chunks):
-                await _admit_again(visit)
+                await visit.admit_again()
                 reading.append(asyncio.create_task(read(number)))
                 if len(reading) == WINDOW:
                     yield await reading.popleft()
@@ -105,12 +105,6 @@ def _group(visit: Visit) -> Group:
 def _check_size(visit: Visit, size: int) -> None:
     if size > (limit := visit.settings.max_blob_bytes):
         raise ShoalError("TOO_LARGE", f"a blob may take {limit:,} bytes at most")
-
-
-async def _admit_again(visit: Visit) -> None:
-    """A transfer may outlast its key."""
-    visit.deadline = time.monotonic() + visit.settings.request_seconds
-    await visit.admit(lenient=False)
 
 
 async def _chunks(visit: Visit) -> AsyncIterator[bytes]:

@@ -105,7 +105,7 @@ class _Restore:
                 logged.cancel()
             if not entry or time.monotonic() - renewed_at > settings.deploy_seconds / RENEWALS:
                 renewed_at = time.monotonic()
-                await self._admit_again()
+                await self._visit.admit_again()
                 await station.directory.run("call", "renew", id=app.id)
         return list(_warnings(self._header, app, intake))
 
@@ -117,11 +117,6 @@ class _Restore:
         entry = await asyncio.to_thread(intake.entry, part)
         self._part = await anext(self._parts)
         return entry
-
-    async def _admit_again(self) -> None:
-        """A transfer may outlast its key."""
-        self._visit.deadline = time.monotonic() + self._visit.settings.request_seconds
-        await self._visit.admit(lenient=False)
 
 
 async def _parts(visit: Visit) -> AsyncGenerator[Part, None]:

@@ -144,6 +144,11 @@ class Visit(Request):
     async def admit(self, *, lenient: bool) -> None:
         self.grant = await self.station.gate.grant(self.question, self.deadline, lenient=lenient)
 
+    async def admit_again(self) -> None:
+        """Before each step of a transfer, which may outlast its key. The step gets its own time."""
+        self.deadline = time.monotonic() + self.settings.request_seconds
+        await self.admit(lenient=False)
+
     async def read(self, limit: int) -> bytes:
         """The body, which is refused as soon as it is known to be over `limit`."""
         if self._whole is not None and len(self._whole) <= limit:

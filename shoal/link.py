@@ -42,7 +42,7 @@ class _Session:
 
     node: str
     term: int = 0
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    id: bytes = field(default_factory=lambda: secrets.token_bytes(8))  # Ray would pickle a str
     began_at: float = field(default_factory=time.monotonic)
     heard_at: float = field(default_factory=time.monotonic)
     sent: dict[int, tuple[float, _Errand]] = field(default_factory=dict)

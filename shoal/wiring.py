@@ -113,6 +113,14 @@ def warnings(apps: Sequence[Deployment], new: Deployment, abi: Abi) -> list[str]
             found.append(
                 f"These receivers could close a circle{unless}: {' > '.join(trail(circle))}"
             )
+    for receiver in receivers(abi):
+        collection, _, change = receiver.on.removeprefix(".").rpartition(".")
+        is_collection = any(each.name == collection for each in abi.collections)
+        if receiver.on.startswith(".") and is_collection and change in CHANGE_EVENTS:
+            found.append(
+                f"{receiver.method} hears {receiver.on}, but a change is not named after its "
+                f'collection: use on=".{change}", when=lambda e: e.collection == "{collection}"'
+            )
     writers = {method.name for method in abi.methods if not method.declared_view}
     return found + [
         f"{route.verb} {route.path} may only read, but {route.method} may change state, so it will "

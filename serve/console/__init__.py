@@ -37,10 +37,11 @@ async def page() -> Response:
     return HTMLResponse(_files()["index.html"].format(nonce=nonce), headers=headers)
 
 
+@router.get("/", status_code=307)
 @router.get("/console/", status_code=307)
 @about("Leads to the console")
-async def without_slash() -> Response:
-    return RedirectResponse("../console")
+async def lead_there(request: Request) -> Response:
+    return RedirectResponse("console" if request.url.path == "/" else "../console")
 
 
 @router.get("/console/{name}")

@@ -34,7 +34,7 @@ class _Tray:
 class Desk:
     def __init__(self, answer: Callable[[Job], Awaitable[bytes]], settings: "Settings") -> None:
         self._answer = answer
-        self._trays: dict[str, _Tray] = {}
+        self._trays: dict[bytes, _Tray] = {}
         self._quota = Quota(settings)
         self._tasks = Tasks()
 
@@ -42,7 +42,7 @@ class Desk:
         """Send all unfinished jobs back."""
         self._tasks.cancel()
 
-    async def exchange(self, session: str, payload: bytes) -> bytes:
+    async def exchange(self, session: bytes, payload: bytes) -> bytes:
         """Start some jobs and wait briefly for them. With none, wait for any earlier one."""
         tray = self._tray(session)
         if jobs := unpack_jobs(payload):
@@ -55,7 +55,7 @@ class Desk:
         replies, tray.replies = tray.replies, []
         return pack(Replies(time.time(), replies))
 
-    def _tray(self, session: str) -> _Tray:
+    def _tray(self, session: bytes) -> _Tray:
         now = time.monotonic()
         if session not in self._trays:
             self._trays = {s: t for s, t in self._trays.items() if now - t.visited_at < FORGET_S}

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from math import inf
 
 import msgspec
@@ -52,12 +53,18 @@ class Leader:
         writer.tasks.start(self._timers.work())
         writer.tasks.start(uploads.collect(reader, self._sweep_blobs, home.settings))
 
-    async def confirm(self) -> None:
-        """Wait until a view would see every write that has been answered, and nothing expired."""
-        arrived = time.time()
+    async def prepare_view(self) -> Callable[[], Awaitable[None]]:
+        """A view that runs after this sees every answered write, and nothing expired.
+
+        That is certain only once the result has been awaited, so nothing may leave before.
+        """
+        arrived, reign = time.time(), self.writer.reign
         while sweep := self.writer.sweep(arrived):
             await asyncio.shield(sweep)
-        await self.writer.reign.confirm()
+        return partial(reign.outlast, await reign.ask())
+
+    async def confirm(self) -> None:
+        await (await self.prepare_view())()
 
     async def look_at_clock(self) -> float:
         """Start whatever is due, after the clock was moved. Returns when something next is."""

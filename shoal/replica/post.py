@@ -18,7 +18,8 @@ from shoal.consensus import Member, Message
 from shoal.jobs import pack
 from shoal.replica.clock import Clock
 
-GATHER_S = 0.025
+GATHER_S = 0.05
+LATE_S = 0.025
 GATHER_BYTES = 128 * 1024
 EAGER_S = 3
 
@@ -36,7 +37,7 @@ class _Peer:
     eager_until: float = 0
 
     def is_late(self, now: float) -> bool:
-        return self.failed or bool(self.unanswered and now - self.unanswered[0] > GATHER_S)
+        return self.failed or bool(self.unanswered and now - self.unanswered[0] > LATE_S)
 
 
 class Post:

@@ -51,15 +51,28 @@ class Reign:
 
     async def confirm(self) -> None:
         """Wait until the applied state holds all that any leader committed before now."""
+        await self.outlast(await self.ask())
+
+    async def ask(self) -> int:
+        """Begin a round, and return its number once all that is committed here has been applied.
+
+        If this reign `outlast`s the round, no other leader had committed anything before now.
+        """
         if self.over:
             raise Elsewhere(ran=True)
         raft = self._log.raft
         number = raft.read()
-        self._log.flush_soon()
         if number not in self._rounds:  # only one task waits for each round
             self._rounds[number] = Signal()
             self._log.tasks.start(self._see_through(number))
-        await self._rounds[number].wait()
+            self._log.flush_soon()
+        if self._log.applied < (known := max(raft.commit, self.first_index)):
+            await self.reach(known)
+        return number
+
+    async def outlast(self, number: int) -> None:
+        if round := self._rounds.get(number):
+            await round.wait()
         if self.over:
             raise Elsewhere(ran=True)
 
@@ -67,7 +80,6 @@ class Reign:
         try:
             with contextlib.suppress(Elsewhere):
                 await self._until(lambda: self._log.raft.confirmed >= number)
-                await self.reach(self._log.raft.commit)
         finally:
             self._rounds.pop(number).fire()
 

@@ -75,7 +75,7 @@ class Replica:
 
     # For gateways
 
-    async def exchange(self, session: str, jobs: bytes) -> bytes:
+    async def exchange(self, session: bytes, jobs: bytes) -> bytes:
         return await self._desk.exchange(session, jobs)
 
     async def leads(self, after_term: int) -> int | None:

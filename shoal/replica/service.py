@@ -139,11 +139,14 @@ class Service:
 
     async def _view(self, turn: Turn) -> Answer | None:
         try:
+            reserved, confirm = turn.run.method.startswith("__"), None
             if turn.job.kind != "stale":
-                await self._leader().confirm()
-                await self._catch_up(turn.job)
-            if not turn.run.method.startswith("__"):
-                return await self.views.run(turn)
+                confirm = await self._leader().prepare_view()
+                if reserved or self.log.applied < turn.job.min_index:
+                    await confirm()
+                    await self._catch_up(turn.job)
+            if not reserved:
+                return await self.views.run(turn, confirm)
             return Answer(self.log.applied, values.encode(await self._reserved(turn)))
         except ShoalError as error:
             return Answer(self.log.applied, failure=error.failure)

@@ -143,9 +143,9 @@ def _find(home: Home, job: Job, call: Call, methods: dict[str, Method]) -> Metho
     if job.source == "app" and not (job.writes or method.declared_view or job.chain.readonly):
         raise job.not_run(f"{home.name} was upgraded, and {name} now changes state")
     # An event's last hop names it. A replayed one has none.
-    hops = call.delivery.chain.trail[-1:] if call.delivery and call.delivery.is_event else ()
-    if any(hop.startswith("~") and hop[1:] not in _spellings(home, method.on) for hop in hops):
-        raise ShoalError("METHOD_NOT_FOUND", f"{home.name}.{name} no longer hears {hops[0][1:]}")
+    for hop in call.delivery.chain.trail[-1:] if call.delivery and call.delivery.is_event else ():
+        if hop.startswith("~") and hop[1:] not in _spellings(home, method.on):
+            raise ShoalError("METHOD_NOT_FOUND", f"{home.name}.{name} no longer hears {hop[1:]}")
     return method
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from shoal.abi import Abi, Method
@@ -86,10 +86,13 @@ class Views:
     async def usage(self) -> tuple[int, int]:
         return await self._plain.lane.use(lambda _, state: state.usage())
 
-    async def run(self, turn: Turn) -> Answer:
+    async def run(self, turn: Turn, confirm: Callable[[], Awaitable[None]] | None = None) -> Answer:
+        """A strong view runs while its quorum round is out, and then waits to `confirm` that."""
         if turn.overdue:
             return Answer(0)
         index, outcome = await self._attempt(turn)
+        if confirm:
+            await confirm()
         if outcome.asks:
             with Replay(self._home, self._neighbours, turn).running() as replay:
                 while outcome.asks and not self._outdated(turn):

@@ -40,7 +40,7 @@ PAGE_BYTES = 1024 * 1024
 SCAN_ROWS = 32  # read from the state at a time, since their size isn't known beforehand
 
 MAX_HITS = 1000
-MAX_OFFSET = 100_000
+MAX_OFFSET = 10_000
 # Were all searches off the clock, a loop of slow ones would never reach the time limit.
 EXCUSED_SEARCHES = 16
 

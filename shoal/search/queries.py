@@ -12,8 +12,6 @@ from shoal.search import words
 from shoal.search.documents import WHERE, Layout, Spec, filter_term, is_scalar
 
 # A replica runs one search at a time, so these bound how long one can keep the others waiting.
-MAX_LIMIT = 1000
-MAX_OFFSET = 10_000
 MAX_TEXT_CHARS = 1024
 MAX_WHERE_VALUES = 1024
 
@@ -41,10 +39,6 @@ def unknown_field(field: str, kind: str, known: Iterable[str]) -> ShoalError:
 
 
 def check(query: Query, spec: Spec) -> None:
-    if not 0 <= query.limit <= MAX_LIMIT:
-        raise refusal(f"limit must be from 0 to {MAX_LIMIT}, not {query.limit}")
-    if not 0 <= query.offset <= MAX_OFFSET:
-        raise refusal(f"offset must be from 0 to {MAX_OFFSET}, not {query.offset}")
     if len(query.text) > MAX_TEXT_CHARS:
         raise refusal(f"text may have {MAX_TEXT_CHARS} characters, not {len(query.text)}")
     if query.partial and query.syntax:

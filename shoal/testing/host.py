@@ -45,7 +45,7 @@ class HeldReplica(Replica):
         assert self._service, self._problem
         return self._service
 
-    async def exchange(self, session: str, jobs: bytes) -> bytes:
+    async def exchange(self, session: bytes, jobs: bytes) -> bytes:
         """A sender reckons deadlines by the clock that it last saw, which may have been moved."""
         settings, given = self._settings, unpack_jobs(jobs)
         for job in given.values():

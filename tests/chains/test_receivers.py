@@ -187,3 +187,17 @@ def test_apps_that_update_each_other_are_warned_written_twice_and_parked(light):
         assert message["trail"] == ["exposition", *circle, *circle, "store.orders.refresh"]
         for name in ("plain", "careful"):
             assert (orders.view("read", name=name), ledger.view("read", name=name)) == (3, 4)
+
+
+def test_a_receiver_that_names_a_collection_is_warned_of(light):
+    source = """
+from shoal.sdk import App
+app = App()
+holds = app.collection("holds", int)
+@app.transition(on=".holds.deleted")
+def free(ctx): ...
+"""
+    made = ok(light.create(source, replicas=1))
+    with App(light, made["name"]):
+        (warning,) = made["warnings"]
+        assert 'use on=".deleted", when=' in warning

@@ -31,7 +31,7 @@ def whole(cluster):
     def probe():
         status = cluster.status()
         assert status["coordinator"]["pid"], status
-        assert all(node["alive"] for node in status["nodes"]), status
+        assert [node["alive"] for node in status["nodes"]] == [True] * len(cluster.urls), status
         for group in [status["directory"], *(app for app in status["apps"] if not app["asleep"])]:
             assert group["leader"], group
             assert all(r["role"] in ("leader", "follower") for r in group["replicas"]), group

@@ -20,9 +20,9 @@ async def refused(awaitable):
 async def ask(replica, job):
     """The reply of this one replica, with no link to resend the job."""
     job.deadline = job.deadline or time.time() + 20
-    replies = unpack_replies(await replica.exchange("test", pack({0: job}))).replies
+    replies = unpack_replies(await replica.exchange(b"test", pack({0: job}))).replies
     while not replies:
-        replies = unpack_replies(await replica.exchange("test", pack({}))).replies
+        replies = unpack_replies(await replica.exchange(b"test", pack({}))).replies
     return replies[0]
 
 

@@ -100,7 +100,7 @@ def test_every_route_succeeds_with_an_answer_that_fits_the_document(tmp_path, do
                 contract.check(response)
         for path in ("healthz", "openapi.json", "shoal.js", "shoal.d.ts", "sealed", "nodes"):
             send(f"GET /{path}")
-        for path in ("console", "console/", "console/main.js", "apps", "graph"):
+        for path in ("", "console", "console/", "console/main.js", "apps", "graph"):
             send(f"GET /{path}")
         send(f"DELETE {app}")
         assert error_of(contract.check(own.get(app))) == (404, "APP_NOT_FOUND")
