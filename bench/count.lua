@@ -1,6 +1,6 @@
--- For wrk. Its arguments are a key, and a file of requests that take turns: on each line a path, a
--- tab, and a body to post or none. The last line printed is "good bad" and then, in microseconds,
--- the duration, the median and the 99th percentile.
+-- For wrk. Its arguments are a key, a file of requests that take turns, and a pause in ms before
+-- each. A line of the file has a path, a tab, and a body to post or none. The last line printed is
+-- "good bad" and then, in microseconds, the duration, the median and the 99th percentile.
 local threads = {}
 
 function setup(thread)
@@ -15,6 +15,8 @@ function init(args)
     local path, body = line:match("(.-)\t(.*)")
     table.insert(requests, wrk.format(body == "" and "GET" or "POST", path, nil, body))
   end
+  local pause = tonumber(args[3])
+  if pause > 0 then delay = function() return math.random(2 * pause) end end
 end
 
 function request()

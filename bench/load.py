@@ -39,14 +39,14 @@ class Flood:
     p99_ms: float
 
 
-def wrk(requests, key="", *, seconds, connections=CONNECTIONS):
+def wrk(requests, key="", *, seconds, connections=CONNECTIONS, pause_ms=0):
     """`requests` take turns. Each is a URL on the same host, and a body to post or None."""
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s"]
     with tempfile.NamedTemporaryFile("w") as file:
         for url, body in requests:
             text = "" if body is None else json.dumps(body)
             print(urlsplit(url).path, text, sep="\t", file=file, flush=True)
-        command += ["-s", HERE / "count.lua", url, "--", key, file.name]
+        command += ["-s", HERE / "count.lua", url, "--", key, file.name, f"{pause_ms:.0f}"]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     good, bad, duration, middle, slow = map(int, output.splitlines()[-1].split())
     return Flood(good, bad, good / duration * 1e6, middle / 1000, slow / 1000)

@@ -52,12 +52,14 @@ def _beside_chores(app):
 
 
 def _flooded(app):
-    """Those who are refused try again at once."""
+    """Ten times the callers, who pause only as much as it takes to send ten times the load."""
     cluster, calls = app.cluster, {"calls": [{"method": "add"}] * BATCH}
     batches = [(f"{cluster.url}{app.path}/batch", calls)]
     load(app, [("add", {})])
     usual = wrk(batches, cluster.key, seconds=SECONDS)
-    flood = wrk(batches, cluster.key, seconds=3 * SECONDS, connections=FLOOD)
+    # A quarter of them hold a place in the queue at any time, and the rest are being refused.
+    pause_ms = 1000 * (FLOOD * 3 / 4) / (9 * usual.per_second)
+    flood = wrk(batches, cluster.key, seconds=3 * SECONDS, connections=FLOOD, pause_ms=pause_ms)
     offered = flood.per_second * (flood.answered + flood.refused) / flood.answered
     yield from flooded(f"Batches of {BATCH}, {CONNECTIONS} connections", [usual])
     yield from flooded(f"The same, {FLOOD} connections", [flood])

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from shoal import values
+from shoal.chains import Chain
 from shoal.errors import ShoalError
 from shoal.events import MAX_INDEX
 from shoal.jobs import Call, Job, Ticket
@@ -120,6 +121,9 @@ async def batch(visit: Visit) -> Response:
     listed = body.get("calls") if isinstance(body, dict) else None
     if isinstance(listed, list) and len(listed) > settings.max_batch_calls:
         raise ShoalError("TOO_LARGE", f"a batch takes {settings.max_batch_calls:,} calls at most")
+    if listed:  # a flood is refused before each of its calls has been checked and encoded
+        chain, resent = Chain(visit.grant.account), bool(body.get("resent"))
+        visit.line.group.check_room(Job("batch", [], chain, resent=resent))
     given = shaped(Batch, body)
     calls = []
     for keyed in given.calls:

@@ -48,6 +48,9 @@ class Group:
             return self._link_to(job.node).send(job, deadline)
         return (self._any if job.kind == "stale" else self._leader).send(job, deadline)
 
+    def check_room(self, job: Job) -> None:
+        self._leader.quota.check(job)
+
     def _link_to(self, node: str) -> Link:
         if node not in self.nodes:
             others = ", ".join(sorted(self.nodes))

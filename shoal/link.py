@@ -68,7 +68,7 @@ class Link:
         self._network, self._group, self._on_stall = network, group, on_stall
         self._nodes: list[str] = []
         self._answered_at = 0.0  # or when jobs began to wait
-        self._quota, self._stale = Quota(settings), stale
+        self.quota, self._stale = Quota(settings), stale
         self._sender = secrets.token_urlsafe(9)
         self._next_number = 0
         self._open: OrderedDict[int, _Errand] = OrderedDict()
@@ -87,7 +87,7 @@ class Link:
         """The job's answer as JSON, or its error. No run starts after `deadline` (monotonic)."""
         if self._closed:
             raise self._closed.failure.error()
-        share = self._quota.take(job)
+        share = self.quota.take(job)
         loop = asyncio.get_running_loop()
         errand = _Errand(self._next_number, job, share, deadline, loop.create_future())
         if not self._open:
@@ -206,7 +206,7 @@ class Link:
 
     def _finish(self, errand: _Errand, end: bytes | ShoalError) -> None:
         del self._open[errand.number]
-        self._quota.give_back(errand.share)
+        self.quota.give_back(errand.share)
         if self._session:
             self._session.sent.pop(errand.number, None)
         if errand.done.done():

@@ -20,11 +20,15 @@ class Quota:
         self._total = 0
         self._by_party: dict[str, int] = {}
 
-    def take(self, job: Job) -> Share:
-        """What the job uses, which must be given back. Raises OVERLOADED."""
-        own = self._by_party.get(party := job.party, 0)
-        if self._total >= self._limit or 2 * own >= self._limit:
+    def check(self, job: Job) -> None:
+        """Raises OVERLOADED if there is no room for the job, whatever its size."""
+        if self._total >= self._limit or 2 * self._by_party.get(job.party, 0) >= self._limit:
             raise job.overloaded()
+
+    def take(self, job: Job) -> Share:
+        """What the job uses, which must be given back."""
+        self.check(job)
+        own = self._by_party.get(party := job.party, 0)
         weight = max(len(job.calls) * self._call_weight, job.size, 1)
         self._total += weight
         self._by_party[party] = own + weight

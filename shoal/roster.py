@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from shoal.directory.tables import KnownNode
 from shoal.node import Node
 
+REPORT_EVERY_S = 5  # from a replica that has no news for the coordinator
+
 
 @dataclass(slots=True)
 class Hello:

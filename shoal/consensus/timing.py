@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    # The longest that a leader goes without sending to a follower.
-    heartbeat_s: float = 0.15
+    # The longest that a leader goes without sending to a follower. Each heartbeat is an actor
+    # call, and shorter ones would let twenty apps that do next to nothing fill two cores.
+    heartbeat_s: float = 0.25
     # A leader that was silent this long is presumed lost, and its followers grant pre-votes.
-    silence_s: float = 0.6
+    silence_s: float = 0.75
     # A voter stands unasked after 1 to 1.4 times this, and a leader with no quorum steps down.
     election_s: float = 1.0
     # How long the log is kept for a snapshot's receiver that stands still, as it does to install.

@@ -10,12 +10,12 @@ from typing import Any
 from shoal.consensus import Member, Report, nominee
 from shoal.coordination.roll import Roll
 from shoal.network import Actors, Network, Unreachable
-from shoal.roster import Orders
+from shoal.roster import REPORT_EVERY_S, Orders
 from shoal.waiting import Signal, Tasks, within
 
 PAUSE_S = 0.1
-# A replica reports at least every two seconds, so one that takes this long is not running.
-REPORT_S = 3
+ANSWER_S = 3
+REPORT_S = REPORT_EVERY_S + 1  # a replica that takes this long is not running
 STALLED_S = 30
 
 
@@ -86,7 +86,7 @@ class Watch:
         self._tasks.cancel()
         await asyncio.gather(*self._starting.values(), return_exceptions=True)
 
-    async def ask(self, node: str, method: str, *args: object, timeout_s: float = REPORT_S) -> Any:
+    async def ask(self, node: str, method: str, *args: object, timeout_s: float = ANSWER_S) -> Any:
         asked = self._means.network.ask(self.group, node, method, *args)
         return await within(asked, timeout_s)
 
@@ -98,7 +98,7 @@ class Watch:
             with contextlib.suppress(Unreachable, TimeoutError):
                 await self._start(node)
                 while report := await self.ask(
-                    node, "report", self._reports.get(node), self.orders
+                    node, "report", self._reports.get(node), self.orders, timeout_s=REPORT_S
                 ):
                     if report.term > max((r.term for r in self._reports.values()), default=0):
                         self.elected_at = time.monotonic()

@@ -23,6 +23,7 @@ FIXED = {
     "RAY_enable_metrics_collection": "0",
     "RAY_event_stats": "0",
     "RAY_COLOR_PREFIX": "0",  # its output goes to a file
+    "RAY_report_worker_backlog_interval_ms": "30000",  # or each actor calls every second
     "RAY_task_events_report_interval_ms": "0",
     # Ray would kill replicas for memory that other programs on the machine use.
     "RAY_memory_monitor_refresh_ms": "0",

@@ -19,10 +19,10 @@ from shoal.waiting import Signal, Tasks
 if TYPE_CHECKING:
     from shoal.settings import Settings
 
-TICK_S = 0.05
+TICK_S = 0.1
 # The next entry carries the commit index for free, so a message for that alone is put off. It is
 # put off less for a follower at which a view or a stream has lately waited for news.
-ANNOUNCE_S = 0.03
+ANNOUNCE_S = 0.1
 EAGER_ANNOUNCE_S = 0.001
 # A long backlog is applied in slices, with heartbeats between them.
 SLICE_S = 0.05

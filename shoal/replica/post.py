@@ -18,7 +18,7 @@ from shoal.consensus import Member, Message
 from shoal.jobs import pack
 from shoal.replica.clock import Clock
 
-GATHER_S = 0.05
+GATHER_S = 0.1
 LATE_S = 0.025
 GATHER_BYTES = 128 * 1024
 EAGER_S = 3

@@ -30,7 +30,7 @@ from shoal.replica.post import NOTHING
 from shoal.replica.service import Service
 from shoal.replica.sleep import Use
 from shoal.replica.turns import Home
-from shoal.roster import Orders
+from shoal.roster import REPORT_EVERY_S, Orders
 from shoal.store import Store, is_damage, set_aside
 from shoal.trust.forms import ReplicaClaim
 from shoal.trust.keys import NodeKeys
@@ -197,7 +197,9 @@ class Replica:
             self._neighbours.directory.group.place(orders.directory)
             if self._service:
                 self._service.log.raft.want(orders.wanted)
-        service = await self._when(lambda s: not seen or s.log.raft.report().differs(seen))
+        service = await self._when(
+            lambda s: not seen or s.log.raft.report().differs(seen), REPORT_EVERY_S
+        )
         service = service or self._service
         return service.log.raft.report() if service else None
 
@@ -259,8 +261,10 @@ class Replica:
                 raise Elsewhere(ran=True) from error
             raise
 
-    async def _when(self, condition: Callable[[Service], bool]) -> Service | None:
-        met = await self._changed.until(lambda: self._service and condition(self._service), POLL_S)
+    async def _when(
+        self, condition: Callable[[Service], bool], wait_s: float = POLL_S
+    ) -> Service | None:
+        met = await self._changed.until(lambda: self._service and condition(self._service), wait_s)
         return self._service if met else None
 
     async def _live(self) -> None:
