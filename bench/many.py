@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -18,7 +19,8 @@ CLUSTER = {"env": {"SHOAL_IDLE_SECONDS": "3"}}
 
 
 def run(cluster):
-    apps = [cluster.deploy(source("counter")) for _ in range(APPS)]
+    with ThreadPoolExecutor(3) as threads:
+        apps = list(threads.map(cluster.deploy, [source("counter")] * APPS))
     _all_asleep(cluster)
     yield Figure(f"Memory with {APPS} idle apps", [_memory_gib(cluster)], " GiB", at_most=4)
     for name, rest_s in [("after a rest", 5), ("right after another", 0)]:

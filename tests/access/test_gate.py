@@ -8,7 +8,7 @@ from shoal.serve import api, bearers
 from tests.harness import error_of, eventually, ok
 
 OPEN = {"/healthz", "/sealed", "/shoal.js", "/shoal.d.ts", "/openapi.json"}
-OPEN |= {"/console", "/console/", "/console/{name}", "/console/key"}
+OPEN |= {"/", "/console", "/console/", "/console/{name}", "/console/key"}
 FOR_TOKENS = {"abi", "batch", "events", "intents", "nodes", "presence", "tokens", "views", "watch"}
 FOR_TOKENS |= {"mcp", "methods", "openapi.json"}
 UNKNOWN = (401, "UNAUTHENTICATED")

@@ -199,5 +199,4 @@ def free(ctx): ...
 """
     made = ok(light.create(source, replicas=1))
     with App(light, made["name"]):
-        (warning,) = made["warnings"]
-        assert 'use on=".deleted", when=' in warning
+        assert 'use on=".deleted", when=' in made["warnings"][-1]

@@ -7,6 +7,8 @@ from tests.consensus.checker import Checker
 from tests.consensus.machine import Disk, Machine
 
 TICK_S = 0.05
+# The scripts are written for these. The simulator has the defaults.
+TIMES = {"heartbeat_s": 0.15, "silence_s": 0.6, "election_s": 1.0}
 
 
 class Group:
@@ -21,9 +23,10 @@ class Group:
         self.in_flight = []
         self.sent = []
         self.machines = {}
+        timing = Timing(**TIMES | timing)
         for node in founders + spare:
             disk = Disk(f"{node}0", members if node in founders else [])
-            machine = Machine(node, disk, Timing(**timing), Random(node), self.checker, self._send)
+            machine = Machine(node, disk, timing, Random(node), self.checker, self._send)
             self.machines[node] = machine
             machine.start(self.now)
         self[founders[0]].raft.nominate(0)
