@@ -85,4 +85,5 @@ class Installer:
                     ) from None
         if args is not None:
             await run(group, "__init", args)
-        return await run(group, "__start"), wiring.warnings(list(apps.values()), app, abi)
+        index = await run(group, "__start", described)
+        return index, wiring.warnings(list(apps.values()), app, abi)

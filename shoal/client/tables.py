@@ -51,7 +51,9 @@ def replicas(app: Json) -> Table:
     def row(replica: Json) -> Json:
         applied, indexes = replica["appliedIndex"], replica.get("search") or {}
         positions = {name: index["position"] for name, index in indexes.items()}
-        return replica | {"lag": None if applied is None else commit - applied, "search": positions}
+        lag = None if applied is None else commit - applied
+        ring = " to ".join(filter(None, (replica["ring"] or {}).values()))
+        return replica | {"lag": lag, "ring": ring, "search": positions}
 
     columns = ["node", "role", "term", "commitIndex", "appliedIndex", "lag", "ring", "search"]
     return Table(map(row, app["replicas"]), columns)

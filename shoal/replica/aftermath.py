@@ -11,6 +11,7 @@ from shoal.abi import Abi
 from shoal.directory.tables import Deployment, Upgrade
 from shoal.errors import ShoalError
 from shoal.names import heard_event
+from shoal.replica import code
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.once import finish
 from shoal.replica.turns import Home
@@ -82,7 +83,7 @@ class Aftermath:
             await asyncio.sleep(PAUSE_S)
 
     async def _tell_directory(self, switch: Untold) -> list[Deployment]:
-        abi = await self._writer.lane.use(lambda program, _: program.abi)
+        abi = code.declared(self._reader)
         apps = await self._neighbours.directory.run(
             "call",
             "upgraded",

@@ -2,13 +2,18 @@
 
 import hashlib
 
+from msgspec import json
+
 from shoal import chunks, values
+from shoal.abi import Abi
 from shoal.directory import DIRECTORY
 from shoal.replica.turns import Home
 from shoal.runs import State, Write
 from shoal.sandbox import Program
 
 SPACE = "!bundle"
+# The ABI under which the state was written, so that a bundle that no longer loads can be replaced.
+ABI = "!abi"
 
 
 def stage(args: bytes) -> Write:
@@ -18,6 +23,14 @@ def stage(args: bytes) -> Write:
 
 def chunk(number: int, data: str) -> Write:
     return SPACE, f"{number:06}", values.encode(data)
+
+
+def declare(abi: Abi) -> Write:
+    return ABI, "", values.encode(abi)
+
+
+def declared(state: State) -> Abi:
+    return json.decode(state.get(ABI, "") or b"{}", type=Abi)
 
 
 def bundle(state: State) -> bytes:

@@ -29,6 +29,9 @@ class Lane:
 
     async def use(self, work: Callable[[Program, Reader], T]) -> T:
         """Do `work` against the state as it is applied when the work begins, and its code."""
+        return await self.read(lambda state: work(self._code_of(state), state))
+
+    async def read(self, work: Callable[[Reader], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._do, work)
 
     async def close(self) -> None:
@@ -37,10 +40,13 @@ class Lane:
         if self._reader:
             self._reader.close()
 
-    def _do(self, work: Callable[[Program, Reader], T]) -> T:
+    def _do(self, work: Callable[[Reader], T]) -> T:
         self._reader = self._reader or Reader(self._folder, self._settings)
         with self._reader.frozen() as state:
-            if self._version != state.generations.version:
-                self._program, self._version = None, state.generations.version
-            self._program = self._program or self._load(state)
-            return work(self._program, state)
+            return work(state)
+
+    def _code_of(self, state: Reader) -> Program:
+        if self._version != state.generations.version:
+            self._program, self._version = None, state.generations.version
+        self._program = self._program or self._load(state)
+        return self._program

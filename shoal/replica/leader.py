@@ -9,7 +9,7 @@ from math import inf
 import msgspec
 
 from shoal import blobs, values
-from shoal.abi import Method
+from shoal.abi import Abi, Method
 from shoal.errors import ShoalError
 from shoal.jobs import Answer, Elsewhere, timeout
 from shoal.mail import Drop, Mail, Post, Replay, Subscribing
@@ -140,7 +140,9 @@ class Leader:
             return self.writer.tasks.start(self.upgrades.run(turn))
         if method == "__start":
             self.writer.expiry = 0  # entities may have come from a backup
-            return self._commit(turn, timers.start(self._reader))
+            record = timers.start(self._reader)
+            record.writes.append(code.declare(msgspec.json.decode(args, type=Abi)))
+            return self._commit(turn, record)
         if method == "__restore":
             turn.remember = True
             return self._commit(turn, unpack_record(args))

@@ -81,7 +81,7 @@ class Upgrades:
 
     async def _upgrade(self, turn: Turn, wanted: Wanted) -> Answer:
         writer, settings = self._writer, self._home.settings
-        old, running = await writer.lane.use(lambda app, state: (app.abi, code.digest(state)))
+        old, running = await writer.lane.read(lambda at: (code.declared(at), code.digest(at)))
         if running == wanted.bundle:
             result = values.encode({"changed": False, "warnings": []})
             return await self._answer(turn, Record(time.time(), result, [], []))
@@ -101,7 +101,8 @@ class Upgrades:
             upgrade = Upgrade(running, wanted.bundle, now, turn.job.chain.caller, wanted.drop)
             untold = aftermath.untold(generation, upgrade, len(pieces), old, new.abi)
             result = values.encode({"changed": True, "warnings": plan.warnings})
-            switch = Record(now, result, [untold, *timers.changes(old, new.abi, now)], [])
+            switch = Record(now, result, [untold, code.declare(new.abi)], [])
+            switch.writes += timers.changes(old, new.abi, now)
             switch.switch = dict.fromkeys([code.SPACE, *sorted(plan.families)], generation)
             answer = await self._answer(turn, switch)
             writer.reign.end()
@@ -125,10 +126,10 @@ class Upgrades:
     async def _migrate(self, turn: Turn, generation: int, plan: Plan, new: Program) -> None:
         lane, log = self._writer.lane, self._writer.app_log
         limit = self._home.settings.max_entry_bytes
-        pages = await lane.use(lambda _, state: Migration(plan, new, state, log, limit).pages())
+        pages = await lane.read(lambda state: Migration(plan, new, state, log, limit).pages())
         writes: list[Write] = []
         size = 0
-        while (page := await lane.use(lambda *_: next(pages, None))) is not None:
+        while (page := await lane.read(lambda _: next(pages, None))) is not None:
             self._check_time(turn)
             writes += page
             size += sum(len(space) + len(key) + len(value or b"") for space, key, value in page)

@@ -84,7 +84,7 @@ class Views:
         return self._methods if version in (None, self._abi_version) else {}
 
     async def usage(self) -> tuple[int, int]:
-        return await self._plain.lane.use(lambda _, state: state.usage())
+        return await self._plain.lane.read(Reader.usage)
 
     async def run(self, turn: Turn, confirm: Callable[[], Awaitable[None]] | None = None) -> Answer:
         """A strong view runs while its quorum round is out, and then waits to `confirm` that."""

@@ -9,10 +9,12 @@ import pytest
 
 from shoal import values
 from shoal.directory import DIRECTORY
+from shoal.errors import ShoalError
 from shoal.jobs import Call, Job, Ticket
 from shoal.replica.aftermath import Aftermath
 from shoal.replica.neighbours import Neighbours
 from shoal.replica.upgrades import Upgrades
+from shoal.sandbox import Program
 from tests.harness import LightCluster, error_of, eventually, ok, zipped
 from tests.upgrades.versions import group_of, refused, rows_of, shop, stopped_at, stored, upgrade
 
@@ -188,3 +190,19 @@ def test_a_migration_that_spins_is_stopped_at_its_entity_and_the_old_app_goes_on
     assert "migrating items['000007']" in why and "2 s" in why
     app.call("put", key="more", value={"name": "x", "n": 1})
     assert app.view("size") == ROWS + 1
+
+
+def test_an_app_whose_bundle_no_longer_loads_is_upgraded_with_its_data(small, app, monkeypatch):
+    def load_all_but_the_old(bundle, *args, load=Program.load, **options):
+        if bundle == zipped(OLD):
+            raise ShoalError("BAD_BUNDLE", "its time is up")
+        return load(bundle, *args, **options)
+
+    group = group_of(app)
+    monkeypatch.setattr(Program, "load", load_all_but_the_old)
+    for node in small.box.nodes:
+        small.box.kill_replica(group, node)
+    eventually(lambda: error_of(app.intent("fill")) == (400, "BAD_BUNDLE"))
+    assert "would drop" in refused(app, shop(name="others"))
+    assert ok(upgrade(app, NEW))["changed"]
+    assert len(stored(app)["items"]) == ROWS
