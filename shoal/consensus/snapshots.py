@@ -19,6 +19,7 @@ class Sender:
         self._asked_at_index: int | None = None
         self._snapshot: Snapshot | None = None
         self._serial = 0
+        self._behind_since: dict[str, float] = {}  # by store
 
     def offer(self, snapshot: Snapshot) -> None:
         self._asked_at_index = None
@@ -45,8 +46,11 @@ class Sender:
             if peer.next_index <= base_index and now - peer.heard_at < timing.patience_s
         ]
         listening = [peer for peer in behind if now - peer.heard_at < timing.silence_s]
+        self._behind_since = {p.member.id: self._behind_since.get(p.member.id, now) for p in behind}
         if self._snapshot is None:
-            if listening and self._asked_at_index is None:
+            # One that died just before the cut would cost a copy, and hold the log for nothing.
+            needed = any(p.heard_at >= self._behind_since[p.member.id] for p in listening)
+            if needed and self._asked_at_index is None:
                 self._asked_at_index = self._log.applied
                 ready.wants_snapshot = True
         elif not behind or self._snapshot.index < base_index:

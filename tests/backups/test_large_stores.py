@@ -119,8 +119,8 @@ async def test_the_log_is_held_for_a_snapshot_only_up_to_a_limit(tmp_path, monke
 async def test_a_leader_without_room_for_a_snapshot_goes_on_and_sends_it_later(
     tmp_path, monkeypatch
 ):
-    # A snapshot for a follower that has only just gone would keep the log from being cut.
-    monkeypatch.setattr(files, "has_room", lambda *_: False)
+    asked = []
+    monkeypatch.setattr(files, "has_room", lambda *_: asked.append(True) or len(asked) > 2)
     monkeypatch.setattr(log, "NO_ROOM_S", 0.05)
     async with Rig(tmp_path, log_entries=2) as rig:
         await rig.stop(behind := await rig.follower())
@@ -131,8 +131,6 @@ async def test_a_leader_without_room_for_a_snapshot_goes_on_and_sends_it_later(
             return (await leader.status())["logStart"] > 10
 
         await until(cut)
-        asked = []
-        monkeypatch.setattr(files, "has_room", lambda *_: asked.append(True) or len(asked) > 2)
         rig.start(behind)
         await rig.settle()
         assert (len(asked), (await leader.status())["problem"]) == (3, None)

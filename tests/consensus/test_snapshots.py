@@ -58,3 +58,15 @@ def test_no_snapshot_is_made_for_a_follower_that_does_not_answer():
     for _ in range(5):
         write_and_compact(group)
         assert group["a"].making is None
+
+
+def test_no_snapshot_is_made_for_a_follower_that_died_just_before_the_cut():
+    group = Group()
+    group["c"].crash()
+    for _ in range(5):
+        group.tick()
+        write_and_compact(group)
+    group.tick()
+    group.settle()
+    assert group["a"].raft.keep_from is None
+    assert not offsets(group)
