@@ -156,6 +156,16 @@ async def test_a_cut_off_leader_gives_no_answer_from_its_old_state(tmp_path):
 
 
 @in_loop
+async def test_a_leader_that_has_yet_to_miss_its_majority_answers_no_strong_view(tmp_path):
+    async with Rig(tmp_path) as rig:
+        await rig.call("put", key="a", value=1)
+        assert await rig.view("get", key="a") == 1  # so that the next one runs at once
+        rig.isolate(old := await rig.leader())
+        view = await ask(rig.replicas[old], rig.job("strong", "get", {"key": "a"}))
+        assert (view.body, view.failure) == (None, None)
+
+
+@in_loop
 async def test_without_a_majority_only_what_cannot_have_run_is_unavailable(tmp_path):
     async with Rig(tmp_path) as rig:
         for name in rig.names:
