@@ -31,6 +31,7 @@ class Chain(Struct, array_like=True, gc=False):
     organization: str | None = None  # in which the caller has that role
     # A backup can claim any caller, so only the app that was made of it is told: this is its id.
     only_in: str | None = None
+    dry: bool = False  # it began with a method that may change state, run as a view
 
 
 def event_hop(app: str, event: str) -> str:

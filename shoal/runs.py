@@ -79,7 +79,7 @@ class Run(msgspec.Struct):
     seed: str | None = None
     steps: list[Step] = []
     request: Request | None = None  # if a route began it
-    dry: bool = False  # its method may change state, and runs as a view
+    dry: bool = False  # its method, or one that led to it, may change state, and runs as a view
 
 
 class Task(msgspec.Struct):

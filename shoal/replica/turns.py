@@ -84,7 +84,8 @@ class Turn:
         readonly = self.method.declared_view or not self.job.writes
         given = self.call.delivery.chain if self.call.delivery else self.job.chain
         may_search = readonly and given.may_search
-        return replace(given, trail=self.run.trail, readonly=readonly, may_search=may_search)
+        trail, dry = self.run.trail, self.run.dry
+        return replace(given, trail=trail, readonly=readonly, may_search=may_search, dry=dry)
 
     def late(self, reason: str) -> Answer | None:
         """The answer for a turn that has passed its deadline in a queue."""
@@ -121,7 +122,7 @@ def admit(home: Home, job: Job, position: int, methods: dict[str, Method]) -> Tu
         check_safe(chain, home.name, method)
         if method.confirm and not job.writes:
             raise CONFIRM_REQUIRED.error()
-        run.dry = not (job.writes or method.declared_view)
+        run.dry = chain.dry or not (job.writes or method.declared_view)
         run.delivery = "run" if delivery and delivery.is_event else None
         run.trail = enter(chain.trail, home.name, method, home.settings)
     except ShoalError as error:

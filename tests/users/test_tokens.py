@@ -136,3 +136,10 @@ def test_a_view_of_a_method_that_writes_gives_no_token_that_works(club):
     """Or a sign-up that is run as a view would give a name's token, and leave the name free."""
     assert not any(works(club, each) for each in club.view("renew", name="unborn"))
     assert works(club, club.call("renew", name="unborn")[1])
+
+
+def test_nor_does_a_view_that_such_a_method_calls(club):
+    user = {"name": "relayed", "password": "correct horse"}
+    assert keyless(club, "POST", "/routes/users", json=user).status_code == 201
+    assert not works(club, club.view("relay", endpoint=".sign_in", args=user))
+    assert works(club, club.call("relay", endpoint=".sign_in", args=user))
