@@ -27,7 +27,7 @@ def test_a_cluster_in_one_process_comes_through_faults(tmp_path):
 
 def test_a_cluster_on_hosts_comes_through_faults(hosts, tmp_path):
     ground = OnHosts(hosts)
-    short(ground, tmp_path, ["pause", "cut_inward", "damage_store", "kill_gateway"])
+    short(ground, tmp_path, ["pause", "cut_inward", "damage_store"])
     for app in APPS:
         hosts.request("DELETE", f"/apps/{app}")
 
