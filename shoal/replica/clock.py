@@ -9,7 +9,7 @@ from shoal.waiting import Signal
 
 SLOWER = 10
 CALM_S = 3
-NOTICE_S = 0.5  # the followers slow down first, or they would miss the next heartbeat
+NOTICE_S = 1  # the followers slow down first, or they would miss the next heartbeat
 
 
 class Clock:
