@@ -92,7 +92,13 @@ class Service:
         for stretch in _stretches(turns) if job.ordered else [turns]:
             if version != self.views.version:  # its turns were made for the old code
                 raise Elsewhere(ran=True)
-            answers += [await finish(begun) for begun in self._begin(stretch, bool(answers))]
+            ended = [await finish(begun) for begun in self._begin(stretch, bool(answers))]
+            answers += ended
+            # A retry may yet commit such a call, which would then come after those that follow it.
+            if any(each.failure and each.failure.code == "TIMEOUT" for each in ended):
+                held = job.not_run("an earlier call of its batch has an unknown outcome").failure
+                answers += [Answer(0, failure=held)] * (len(turns) - len(answers))
+                break
         return self._signer.batch(job, answers)
 
     async def look_at_clock(self) -> float:

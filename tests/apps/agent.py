@@ -6,7 +6,7 @@ A script is a list of steps. Each is a list that begins with its name.
 import random
 from typing import Any
 
-from shoal.sdk import App, AppError, Context
+from shoal.sdk import App, AppError, Context, OutcomeUnknown
 
 app = App()
 counts = app.collection("counts", int)
@@ -56,6 +56,8 @@ async def step(ctx: Context, name: str, *args: Any) -> Any:
             ctx.emit(*args)
         case "discard":
             ctx.discard()
+        case "doubt":
+            raise OutcomeUnknown("as when a callee is silent")
         case "refuse":
             raise AppError(args[0], "refused on purpose")
         case "crash":

@@ -144,3 +144,14 @@ def test_a_call_that_a_callee_refused_may_be_tried_again_under_its_key(a, b):
     error(run(a, "write", step, idempotencyKey="again"), 422, "APP_ERROR")
     b.call("add", name="funds")
     assert ok(run(a, "write", step, idempotencyKey="again"))["result"] == [[None, 1]]
+
+
+@pytest.mark.parametrize(("ordered", "last"), [(True, "UNAVAILABLE"), (False, None)])
+def test_an_ordered_batch_stops_at_a_call_that_a_retry_might_still_commit(a, ordered, last):
+    name = f"after doubt {ordered}"
+    scripts = [[["crash"]], [["add", name]], [["doubt"]], [["add", name]]]
+    calls = [{"method": "write", "args": {"script": script}} for script in scripts]
+    answers = ok(a.post("/batch", {"calls": calls, "ordered": ordered}))["answers"]
+    codes = [answer.get("error", {}).get("code") for answer in answers]
+    assert codes == ["APP_ERROR", None, "TIMEOUT", last]
+    assert a.view("read", name=name) == (1 if ordered else 2)

@@ -159,6 +159,9 @@ def _retries(calls, effects):
         told = {(t.code, t.value, t.index) for t in final}
         assert len(told) <= 1, f"tries at one call got different answers: {tries}"
         if tag in effects and (before := effects.get(tries[0].follows)):
+            # A call whose callee was out of reach fails, and under a key it is then tried again.
+            if tries[0].once == "key" and calls[before.tag][0].send == "await":
+                continue
             assert before.value < effects[tag].value, f"a batch ran out of order: {tries}"
 
 
