@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,7 +108,11 @@ def restate(folder):
     port = free_ports(10)
     nodes = [f"http://127.0.0.1:{port + k}" for k in range(3)]
     url, admin, service = (f"http://127.0.0.1:{port + k}" for k in (3, 6, 9))
-    commands = [[sys.executable, "-m", "hypercorn", f"{HERE}/restate_app:app", "-b", service[7:]]]
+    # By default hypercorn drops a connection after 1,000 requests, which Restate has to retry.
+    limits = ("keep_alive_max_requests", "keep_alive_timeout", "h2_max_concurrent_streams")
+    (folder / "app.toml").write_text("".join(f"{name} = {2**31 - 1}\n" for name in limits))
+    app = [f"{HERE}/restate_app:app", "--bind", service[7:], "--config", "app.toml"]
+    commands = [[sys.executable, "-m", "hypercorn", *app]]
     for k in range(3):
         (folder / f"{k}.toml").write_text(
             f"""node-name = "n{k}"
@@ -125,8 +130,11 @@ def restate(folder):
         commands.append([_from_npm("restate-server"), "--config-file", f"{k}.toml"])
 
     def count():
-        with httpx.Client(trust_env=False, timeout=30) as http:
-            return sum(ok(http.post(f"{url}/counts/{n:04}/read", json={})) for n in range(KEYS))
+        def read(key):
+            return eventually(lambda: [ok(http.post(f"{url}/counts/{key:04}/read", json={}))], 120)
+
+        with httpx.Client(trust_env=False) as http, ThreadPoolExecutor(16) as threads:
+            return sum(value for (value,) in threads.map(read, range(KEYS)))
 
     with _running(folder, commands):
         eventually(lambda: _post(f"{admin}/deployments", {"uri": service}), 120)
