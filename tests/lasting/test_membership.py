@@ -101,7 +101,7 @@ def test_a_node_is_added_and_another_is_drained_under_load(tmp_path):
         with under_load(app):
             assert ok(operate(cluster, "nodes/node0/drain"))["staying"] == [app.name]
             eventually(lambda: app.status()["leader"] in ("node1", "node2"))
-            assert voters(app.settled()) == ["node0", "node1", "node2"]
+            wait_until_on(app, ["node0", "node1", "node2"])
 
             new = Node("node3", cluster.data / "nodes" / "node3", "127.0.0.1", box.port + 3)
             identity = box.nodes["node0"].identity()
