@@ -82,7 +82,7 @@ def test_the_history_stays_linearizable_while_processes_are_killed_and_paused(vi
         parts.assert_identical_stores(app)
 
 
-@pytest.mark.parametrize("lost", ["replicas", "nodes"])
+@pytest.mark.parametrize("lost", ["replicas", pytest.param("nodes", marks=pytest.mark.long)])
 def test_without_a_majority_only_stale_views_answer(victim, app, lost):
     index = written(app, key="before")["index"]
     status = whole(victim)

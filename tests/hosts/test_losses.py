@@ -28,6 +28,7 @@ def keep_writing(writes, seconds):
         writes.go_on()
 
 
+@long
 def test_a_leaders_host_vanishes_and_rejoins_at_boot_with_an_empty_disk(hosts, app):
     head, other, lost = hosts.hosts
     lead_on(lost, app)

@@ -94,6 +94,7 @@ def test_from_a_wheel_the_printed_commands_work_and_sigint_ends_all(tmp_path):
     assert list(home.iterdir()) == []
 
 
+@pytest.mark.long
 def test_from_a_git_url_one_node_serves_and_sigterm_ends_all_despite_a_frozen_reader(tmp_path):
     program = installing.install(installing.git_url(tmp_path), tmp_path / "venv")
     with Cluster(tmp_path / "data", APPS / "ledger.py", command=[program], nodes=1) as cluster:
