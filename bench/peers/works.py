@@ -14,14 +14,12 @@ from bench.peers.systems import BATCH, KEYS
 from shoal import AsyncClient
 
 SECONDS = 3
-REST_S = 10  # for what a system does just after it starts: shoal starts spare workers
 TASKS = 256
 READERS = 1000
 
 
 def measure(system):
     """By work: a rate each second, or a median in ms, and the 99th percentile if there is one."""
-    time.sleep(REST_S)
     for name, work, options in [
         ("one key", "write", {}),
         ("many keys", "write", {"keys": KEYS}),
