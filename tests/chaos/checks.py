@@ -7,7 +7,7 @@ import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from tests.chaos.journal import OPEN
 from tests.faults import history
@@ -159,10 +159,15 @@ def _retries(calls, effects):
         told = {(t.code, t.value, t.index) for t in final}
         assert len(told) <= 1, f"tries at one call got different answers: {tries}"
         if tag in effects and (before := effects.get(tries[0].follows)):
-            # A call whose callee was out of reach fails, and under a key it is then tried again.
-            if tries[0].once == "key" and calls[before.tag][0].send == "await":
-                continue
-            assert before.value < effects[tag].value, f"a batch ran out of order: {tries}"
+            in_order = before.value < effects[tag].value or _may_have_failed(calls[before.tag])
+            assert in_order, f"a batch ran out of order: {tries}"
+
+
+def _may_have_failed(tries):
+    """A call whose callee is out of reach fails, and under a key a later try then runs it anew."""
+    failed = takewhile(lambda t: t.code != "OK", tries[:-1])
+    awaits = (tries[0].once, tries[0].send) == ("key", "await")
+    return awaits and any(t.code in ("CALL_FAILED", *OPEN) for t in failed)
 
 
 def _final_refusals(tries):

@@ -50,6 +50,11 @@ class History:
         first, second = self.order.index(one), self.order.index(other)
         self.order[first], self.order[second] = other, one
 
+    def overtake(self, name, by):
+        """They were one batch under keys, in which `name` came first."""
+        self.change(name, once="key")
+        self.change(by, once="key", follows=name)
+
     def rename(self, old, new):
         self.order[self.order.index(old)] = new
 
@@ -115,6 +120,7 @@ PLANTED = {
     ),
     "two answers": (lambda h: h.change("f", code="OK", value=1, index=1), "different answers"),
     "a batch out of order": (lambda h: h.change("late", follows="f"), "batch ran out of order"),
+    "an awaiting call overtaken": (lambda h: h.overtake("e", by="d"), "batch ran out of order"),
     "an untruthful error": (lambda h: h.change("late", code="UNAVAILABLE"), "refused call took"),
     "a try after a refusal": (lambda h: h.rename("late", "never"), "refused call took"),
     "a lost write": (
@@ -128,6 +134,14 @@ PLANTED = {
 def test_a_good_history_passes_and_is_counted():
     counts = History().check()
     assert (counts["calls"], counts["messages by task"], counts["scheduled runs"]) == (10, 2, 1)
+
+
+def test_an_awaiting_call_that_failed_may_be_overtaken_before_its_retry():
+    history = History()
+    history.overtake("e", by="d")
+    failure = replace(history.attempts["e"], code="CALL_FAILED", value=None, began=5, ended=6)
+    history.attempts = {"e at first": failure, **history.attempts}
+    assert history.check()["calls"] == 10
 
 
 @pytest.mark.parametrize("fault", PLANTED)
