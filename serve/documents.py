@@ -105,8 +105,10 @@ def _without_patterns(schema: Any) -> Any:
     match schema:
         case list():
             return list(map(_without_patterns, schema))
+        case {"pattern": str(), **rest}:
+            return _without_patterns(rest)
         case dict():
-            return {k: _without_patterns(each) for k, each in schema.items() if k != "pattern"}
+            return {name: _without_patterns(each) for name, each in schema.items()}
     return schema
 
 

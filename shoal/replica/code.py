@@ -30,7 +30,9 @@ def declare(abi: Abi) -> Write:
 
 
 def declared(state: State) -> Abi:
-    return json.decode(state.get(ABI, "") or b"{}", type=Abi)
+    row = state.get(ABI, "")
+    assert row, "an app starts by declaring its ABI"
+    return json.decode(row, type=Abi)
 
 
 def bundle(state: State) -> bytes:
