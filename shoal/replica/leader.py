@@ -63,13 +63,11 @@ class Leader:
             await asyncio.shield(sweep)
         return partial(reign.outlast, await reign.ask())
 
-    async def confirm(self) -> None:
-        await (await self.prepare_view())()
-
     async def look_at_clock(self) -> float:
         """Start whatever is due, after the clock was moved. Returns when something next is."""
         self.writer.mailed.fire()
-        await self.confirm()
+        confirm = await self.prepare_view()
+        await confirm()
         if (blobs.next_due(self._reader) or inf) <= time.time():
             await self._sweep_blobs()
         return self._next_due()

@@ -79,6 +79,8 @@ class Service:
         methods = {} if job.source == "shoal" else await self.views.methods(job.version)
         version = self.views.version
         turns = [admit(self._home, job, position, methods) for position in range(len(job.calls))]
+        if job.kind != "stale" and any(isinstance(turn, Answer) for turn in turns):
+            await self._leader().writer.reign.confirm()  # a later leader may have other methods
         if job.kind == "mail":
             return pack(
                 await inbox.take(job, turns, self._begin, self._home.settings.max_entry_bytes)

@@ -165,6 +165,17 @@ async def test_a_leader_that_has_yet_to_miss_its_majority_answers_no_strong_view
         assert (view.body, view.failure) == (None, None)
 
 
+@pytest.mark.parametrize("kind", ["call", "strong"])
+@in_loop
+async def test_a_cut_off_leader_denies_no_method_that_an_upgrade_may_have_added(tmp_path, kind):
+    async with Rig(tmp_path) as rig:
+        await rig.view("read")
+        rig.isolate(old := await rig.leader())
+        reply = await ask(rig.replicas[old], rig.job(kind, "newer", ticket=Ticket("s", 0, 0)))
+        assert (reply.body, reply.failure) == (None, None)
+        assert await refused(rig.send(rig.job(kind, "newer"))) == "METHOD_NOT_FOUND"
+
+
 @in_loop
 async def test_without_a_majority_only_what_cannot_have_run_is_unavailable(tmp_path):
     async with Rig(tmp_path) as rig:
