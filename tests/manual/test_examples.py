@@ -161,6 +161,38 @@ def test_routes(running):
     assert printed.endswith('["away"]')
 
 
+def test_blobs(client):
+    attach, upload = blocks("blobs")
+    save("plans", f"{PRELUDE}files = app.collection('files', str)\n{attach}")
+    plans = client.app(client.deploy("plans.py")["name"])
+    for content in (b"a first plan", b"a better one"):
+        Path("plan.pdf").write_bytes(content)
+        assert run_python(upload, board=plans, Path=Path)["data"] == content
+    assert plans.storage()["blobs"] == 1
+
+
+def test_search(client):
+    declaration, search = blocks("search")[0].split("\n\n")
+    source = f"""{PRELUDE}
+from dataclasses import dataclass
+@dataclass
+class Note:
+    title: str
+    body: str
+    room: str
+{declaration}
+@app.init
+def fill(ctx):
+    notes.update({{room: Note("A shoe", "It runs well", room) for room in ("shop", "attic")}})
+@app.observation
+def find(ctx):
+    {search}
+    return [hit.key for hit in hits]
+"""
+    save("notes", source)
+    assert client.app(client.deploy("notes.py")["name"]).view("find") == ["shop"]
+
+
 def test_upgrades(client):
     commands, migration = blocks("upgrades")
     upgrade, dropping = commands.splitlines()
