@@ -11,6 +11,7 @@ from shoal.sdk import App, AppError, Context, Response, key
 
 SESSION_SECONDS = 7 * 24 * 3600
 MAX_MEMBERS = 100
+MAX_ROOMS = 200  # for each user. A search filters on all of them
 PAGE_SIZE = 50
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -75,19 +76,18 @@ async def sign_in(ctx: Context, name: str, password: str) -> str:
 @app.transition
 def create_room(ctx: Context, name: str) -> str:
     id = str(len(rooms) + 1)
-    rooms[id] = Room(sized("A room's name", name.strip(), 1, 40), [me(ctx)])
+    rooms[id] = Room(sized("A room's name", name.strip(), 1, 40), [])
+    join(rooms[id], me(ctx))
     return id
 
 
 @app.transition
 def invite(ctx: Context, room: str, name: str) -> None:
-    members = my_room(ctx, room).members
+    mine = my_room(ctx, room)
     if name not in passwords:
         raise AppError("NO_USER", "Nobody has that name.")
-    if name not in members:
-        if len(members) == MAX_MEMBERS:
-            raise AppError("FULL", f"A room has {MAX_MEMBERS} members at most.")
-        members.append(name)
+    if name not in mine.members:
+        join(mine, name)
 
 
 @app.transition
@@ -171,6 +171,14 @@ def my_room(ctx: Context, id: str) -> Room:
     if room is None or me(ctx) not in room.members:
         raise AppError("NO_ROOM", "You are in no such room.", status=404)
     return room
+
+
+def join(room: Room, name: str) -> None:
+    if len(room.members) == MAX_MEMBERS:
+        raise AppError("FULL", f"A room has {MAX_MEMBERS} members at most.")
+    if len(list(rooms.find(members=name))) == MAX_ROOMS:
+        raise AppError("FULL", f"{name} is in {MAX_ROOMS} rooms, and must leave one first.")
+    room.members.append(name)
 
 
 def post(ctx: Context, id: str, text: str, file: File | None = None) -> None:

@@ -163,3 +163,12 @@ def test_the_page_counts_pages_searches_downloads_and_signs_in(browser, chat):
         expect(cat.get_by_role("alert")).to_have_text("The name or the password is wrong.")
         submit(cat, "Password", PASSWORD)
         expect(cat.locator("#rooms")).to_have_text("Notes")
+
+
+def test_a_user_is_never_in_more_rooms_than_a_search_can_filter_on(chat):
+    key = sign_up(chat, "eve")
+    calls = [{"method": "create_room", "args": {"name": "One more"}}] * 201
+    *_, last, refused = ok(chat.post("/batch", {"calls": calls}, key=key))["answers"]
+    assert refused["error"]["appCode"] == "FULL"
+    ok(chat.intent("say", {"room": last["result"], "text": "Found it"}, key=key))
+    assert len(ok(chat.viewed("search", {"text": "found"}, key=key))["result"]) == 1
