@@ -42,6 +42,13 @@ def split_endpoint(endpoint: str, here: str) -> tuple[str, str]:
     return app.removeprefix("default.") or here, method
 
 
+def publishers(on: str, listener: str) -> list[str]:
+    """The names of the apps that a receiver's `on` could mean."""
+    words = on.split(".")
+    spellings = [words[0] or listener, ".".join(words[:2])]
+    return list(dict.fromkeys(name.removeprefix("default.") for name in spellings))
+
+
 def heard_event(on: str, listener: str, publisher: str) -> str | None:
     """Which event of `publisher` a receiver's `on` names, if any. An event's name may hold dots."""
     prefixes = [publisher, full_name(publisher), *([""] if listener == publisher else [])]

@@ -1,5 +1,6 @@
 """Which receivers hear which apps, and the mistakes in that which show before anything runs."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +12,7 @@ from shoal.abi import Abi
 from shoal.chains import event_hop
 from shoal.directory.tables import Deployment, Receiver
 from shoal.mail import Subscribing, Subscription
-from shoal.names import full_name, heard_event
+from shoal.names import full_name, heard_event, publishers
 from shoal.sdk.changes import CHANGE_EVENTS
 
 MAX_CIRCLES = 100
@@ -46,10 +47,11 @@ def receivers(abi: Abi) -> list[Receiver]:
 
 
 def wires(apps: Sequence[Deployment]) -> list[Wire]:
-    found = []
+    found, by_name = [], {app.name: app for app in apps}
     for app in apps:
         for receiver in app.receivers:
-            for publisher in filter(app.is_neighbour, apps):
+            named = (by_name[name] for name in publishers(receiver.on, app.name) if name in by_name)
+            for publisher in filter(app.is_neighbour, named):
                 if event := heard_event(receiver.on, app.name, publisher.name):
                     narrower = event in publisher.narrower
                     is_change = narrower or event in CHANGE_EVENTS
@@ -66,9 +68,10 @@ def unheard(apps: Sequence[Deployment]) -> list[tuple[str, Receiver]]:
 
 def subscriptions(apps: Sequence[Deployment], new: Deployment) -> dict[str, dict[str, Any]]:
     """What a new app adds, by publisher: its own receivers, and those that waited for it."""
-    publishers = {wire.publisher for wire in wires(apps) if wire.app == new.name}
-    added = {publisher: subscribing(apps, publisher, [new]) for publisher in sorted(publishers)}
-    if waiting := {wire.app for wire in wires(apps) if wire.publisher == new.name}:
+    all_wires = wires(apps)
+    heard = {wire.publisher for wire in all_wires if wire.app == new.name}
+    added = {publisher: subscribing(apps, publisher, [new]) for publisher in sorted(heard)}
+    if waiting := {wire.app for wire in all_wires if wire.publisher == new.name}:
         added[new.name] = subscribing(apps, new.name, [a for a in apps if a.name in waiting])
     return added
 
@@ -88,14 +91,17 @@ def subscribing(
 
 def circles(all_wires: Sequence[Wire]) -> list[list[Wire]]:
     """Each way round that the receivers could go, passing no app twice."""
+    by_publisher = defaultdict(list)
+    for n, wire in enumerate(all_wires):
+        by_publisher[wire.publisher].append((n, wire))
 
-    def paths(path: list[Wire], later: Sequence[Wire]) -> Iterator[list[Wire]]:
+    def paths(path: list[Wire], first: int) -> Iterator[list[Wire]]:
         yield path
-        for wire in later:
+        for wire in (wire for n, wire in by_publisher[path[-1].app] if n > first):
             if path[-1].leads_to(wire) and all(wire.publisher != w.publisher for w in path):
-                yield from paths([*path, wire], later)
+                yield from paths([*path, wire], first)
 
-    tried = (p for n, wire in enumerate(all_wires) for p in paths([wire], all_wires[n + 1 :]))
+    tried = (path for n, wire in enumerate(all_wires) for path in paths([wire], n))
     closed = (path for path in islice(tried, MAX_STEPS) if path[-1].leads_to(path[0]))
     return list(islice(closed, MAX_CIRCLES))
 
