@@ -3,7 +3,6 @@
 import contextlib
 from typing import Annotated
 
-import msgspec
 from fastapi import APIRouter, Response
 from pydantic import Field
 
@@ -56,8 +55,7 @@ async def upgrade(visit: Visit) -> Response:
 
 async def _upgraded(visit: Visit) -> tuple[Deployment, list[str]]:
     """The app's record and its warnings, once the replicas that can be reached have switched."""
-    found = await visit.directory("strong", "wired", id=visit.deployment.id)
-    app, *neighbours = msgspec.convert(found, list[Deployment])
+    app, *neighbours = await visit.station.directory.wired(visit.deployment.id)
     line = visit.station.line(app)
     await line.group.poll("passes", app.first_index - 1)
     return app, wiring.warnings([app, *neighbours], app, (await line.code.follow()).abi)

@@ -31,6 +31,7 @@ class Installer:
     async def install(self, app: Deployment, first: Fill | dict[str, Any]) -> list[str]:
         """`first` fills its state, or is the arguments of its init. Returns the warnings."""
         try:
+            await self.group_of(app).run("call", "__begin", wait_s=self.settings.deploy_seconds)
             warnings, args = (await first(app), None) if callable(first) else ([], first)
             first_index, wired = await self._start(app, args)
         except Exception as error:
@@ -66,7 +67,7 @@ class Installer:
         _, described = await group.run("strong", "__abi", wait_s=deadline - time.monotonic())
         abi = msgspec.convert(described, Abi)
         receivers, narrower = wiring.receivers(abi), [event.name for event in abi.events]
-        wired = await directory.run(
+        await directory.run(
             "call",
             "wire",
             id=app.id,
@@ -74,7 +75,7 @@ class Installer:
             narrower=narrower,
             has_open_routes=abi.has_open_routes,
         )
-        apps = {each.name: each for each in msgspec.convert(wired, list[Deployment])}
+        apps = {each.name: each for each in await directory.wired(app.id)}
         for publisher, added in wiring.subscriptions(list(apps.values()), app).items():
             try:
                 await run(self.group_of(apps[publisher]), "__subscribe", added)

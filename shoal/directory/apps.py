@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from shoal.directory.bundles import uploaded_by, whole_bundle
+from shoal.directory.bundles import release, uploaded_by, whole_bundle
 from shoal.directory.organizations import own_role, role_in
 from shoal.directory.placement import choose, leave_behind
 from shoal.directory.tables import (
@@ -12,7 +12,6 @@ from shoal.directory.tables import (
     Grant,
     Receiver,
     app,
-    bundles,
     deployments,
     members,
     names,
@@ -71,31 +70,25 @@ def renew(ctx: Context, id: str) -> None:
 @app.transition
 def wire(
     ctx: Context, id: str, receivers: list[Receiver], narrower: list[str], has_open_routes: bool
-) -> list[Deployment]:
-    """Note what an app hears. Returns it with its neighbours, as they stand then.
-
-    Of two apps that are deployed at once, the later sees the earlier, and joins the two.
-    """
+) -> None:
+    """Note what an app hears. Of two that are deployed at once, the later then sees the earlier."""
     deployment = _founding(id)
     deployment.receivers, deployment.narrower = receivers, narrower
     deployment.has_open_routes = has_open_routes
-    return with_neighbours(deployment)
 
 
 @app.observation
 def wired(ctx: Context, id: str) -> list[Deployment]:
-    return with_neighbours(existing(id))
+    """An app, and then its neighbours. They may be too many for a transition's result."""
+    deployment = existing(id)
+    others = [each for each in _named() if each.id != id]
+    return [replace(deployment, metadata={}), *filter(deployment.is_neighbour, others)]
 
 
 def existing(id: str) -> Deployment:
     if id not in deployments:
         raise AppError("APP_NOT_FOUND", "the app was deleted")
     return deployments[id]
-
-
-def with_neighbours(deployment: Deployment) -> list[Deployment]:
-    others = [each for each in _named() if each.id != deployment.id]
-    return [deployment, *filter(deployment.is_neighbour, others)]
 
 
 @app.transition
@@ -128,7 +121,7 @@ def end(ctx: Context, id: str, stage: str) -> None:
     """Delete an app, if it is still at `stage`. The coordinator then erases its replicas."""
     if (deployment := deployments.get(id)) and deployment.stage == stage:
         del deployments[id], names[deployment.name]
-        bundles[deployment.bundle].apps -= 1
+        release(ctx, deployment.bundle)
         leave_behind(deployment, deployment.holders)
         for member, _ in members.scan(key(id)):
             del members[member]
@@ -151,6 +144,11 @@ def neighbours(ctx: Context, id: str, wanted: list[str]) -> list[Deployment | No
     asker = deployments.get(id)
     found = [deployments[names[name]] if name in names else None for name in wanted]
     return [each if each and asker and each.is_neighbour(asker) else None for each in found]
+
+
+@app.observation
+def deleted(ctx: Context, ids: list[str]) -> list[str]:
+    return [id for id in ids if id not in deployments]
 
 
 @app.computation

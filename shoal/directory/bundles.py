@@ -19,6 +19,12 @@ def whole_bundle(hash: str, *, allowed: bool) -> Bundle:
     return bundles[hash]
 
 
+def release(ctx: Context, hash: str) -> None:
+    """An app has ceased to use it, and may want it back for another day."""
+    bundles[hash].apps -= 1
+    bundles[hash].uploaded = ctx.now.timestamp()
+
+
 @app.transition
 def begin_bundle(ctx: Context, hash: str, size: int) -> bool:
     """Returns whether its `size` chunks are still to be put."""

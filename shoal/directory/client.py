@@ -68,6 +68,9 @@ class Directory:
     async def awake_apps(self, also: list[str]) -> list[Deployment]:
         return msgspec.convert(await self.run("stale", "awake_apps", also=also), list[Deployment])
 
+    async def wired(self, id: str) -> list[Deployment]:
+        return msgspec.convert(await self.run("strong", "wired", id=id), list[Deployment])
+
     async def put_bundle(self, bundle: bytes, caller: str) -> str:
         hash, pieces = hashlib.sha256(bundle).hexdigest(), chunks.split(bundle)
         if await self.run("call", "begin_bundle", caller=caller, hash=hash, size=len(pieces)):

@@ -1,8 +1,8 @@
 """An app's log decides which bundle it runs. The directory follows."""
 
-from shoal.directory.apps import existing, with_neighbours
-from shoal.directory.bundles import uploaded_by, whole_bundle
-from shoal.directory.tables import Bundle, Deployment, Receiver, Upgrade, app, bundles, deployments
+from shoal.directory.apps import existing
+from shoal.directory.bundles import release, uploaded_by, whole_bundle
+from shoal.directory.tables import Bundle, Receiver, Upgrade, app, bundles, deployments
 from shoal.sdk import Context
 
 
@@ -31,12 +31,11 @@ def upgraded(
     receivers: list[Receiver],
     narrower: list[str],
     has_open_routes: bool,
-) -> list[Deployment]:
-    """Note a switch, unless a later one is known. Returns the app with its neighbours."""
-    if not (deployment := deployments.get(id)):
-        return []
+) -> None:
+    """Note a switch, unless a later one is known."""
+    deployment = existing(id)
     if upgrade.index > deployment.first_index:
-        bundles[deployment.bundle].apps -= 1
+        release(ctx, deployment.bundle)
         # If the news is more than a day late, the bundle's chunks may have gone.
         absent = Bundle(size, deployment.owner, upgrade.time)
         bundles.setdefault(upgrade.bundle, absent).apps += 1
@@ -44,4 +43,3 @@ def upgraded(
         deployment.receivers, deployment.narrower = receivers, narrower
         deployment.has_open_routes, deployment.last_upgrade = has_open_routes, upgrade
         deployment.revision += 1
-    return with_neighbours(deployment)

@@ -84,7 +84,7 @@ class Aftermath:
 
     async def _tell_directory(self, switch: Untold) -> list[Deployment]:
         abi = code.declared(self._reader)
-        apps = await self._neighbours.directory.run(
+        await self._neighbours.directory.run(
             "call",
             "upgraded",
             id=self._home.id,
@@ -94,7 +94,7 @@ class Aftermath:
             narrower=[event.name for event in abi.events],
             has_open_routes=abi.has_open_routes,
         )
-        return msgspec.convert(apps, list[Deployment])
+        return await self._neighbours.directory.wired(self._home.id)
 
     async def _resubscribe(self, apps: list[Deployment], events: set[str]) -> None:
         home = self._home

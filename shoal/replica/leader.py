@@ -10,7 +10,7 @@ import msgspec
 
 from shoal import blobs, values
 from shoal.abi import Abi, Method
-from shoal.errors import ShoalError
+from shoal.errors import Failure, ShoalError
 from shoal.jobs import Answer, Elsewhere, timeout
 from shoal.mail import Drop, Mail, Post, Replay, Subscribing
 from shoal.replica import code, outcomes, replay, timers, uploads
@@ -31,6 +31,10 @@ from shoal.runs import Outcome
 from shoal.store import Reader, Record
 from shoal.store.records import unpack_record
 
+# A deploy's first row. Until the deploy ends, a group that has lost all its stores is founded anew.
+BEGUN = "!begun"
+STORE_LOST = Failure("UNAVAILABLE", "the app's store was lost while it was being filled")
+
 
 class Leader:
     def __init__(
@@ -47,6 +51,7 @@ class Leader:
         self._challenges = Challenges(reader)
         self._subscribers = Subscribers(writer, reader)
         writer.tasks.start(Courier(home, writer, reader, neighbours, self._subscribers).work())
+        writer.tasks.start(self._subscribers.forget_deleted(neighbours.directory))
         self._timers = timers.Timers(home, writer, reader, methods)
         self.upgrades = Upgrades(home, writer, reader, neighbours)
         self.sleep = Sleep(writer, reader, self._next_due, neighbours.stay_awake)
@@ -136,7 +141,11 @@ class Leader:
             return self.writer.tasks.start(self._subscribers.replace(given))
         if method == "__upgrade":
             return self.writer.tasks.start(self.upgrades.run(turn))
+        if method == "__begin":
+            return self._commit(turn, Record(now, b"null", [(BEGUN, "", b"true")], []))
         if method == "__start":
+            if not self._reader.count(BEGUN):
+                return self._commit(turn, outcomes.failed(turn, STORE_LOST, now))
             self.writer.expiry = 0  # entities may have come from a backup
             record = timers.start(self._reader)
             record.writes.append(code.declare(msgspec.json.decode(args, type=Abi)))

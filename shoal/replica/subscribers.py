@@ -1,5 +1,6 @@
 """Who receives an app's events. It is kept in the app's own state, so no event can miss one."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,19 +8,23 @@ from collections.abc import Mapping
 import msgspec
 
 from shoal import values
+from shoal.directory.client import Directory
+from shoal.errors import ShoalError
 from shoal.jobs import Answer
 from shoal.mail import Subscribing, Subscription
 from shoal.replica.writer import End, Writer
 from shoal.runs import Outcome, Write
 from shoal.store import Reader, Record
+from shoal.waiting import Signal
 
 SPACE = "!subscribers"
 VERSIONS = "!subscribed"  # by subscriber: the version of it whose receivers those are
+FORGET_S = 60  # and at once when an app subscribes, which may be in place of one that was deleted
 
 
 class Subscribers:
     def __init__(self, writer: Writer, reader: Reader) -> None:
-        self._writer = writer
+        self._writer, self._replaced = writer, Signal()
         rows = reader.scan(SPACE, "", None, reader.count(SPACE), False)
         self._all = {key: msgspec.json.decode(value, type=Subscription) for key, value in rows}
         rows = reader.scan(VERSIONS, "", None, reader.count(VERSIONS), False)
@@ -33,7 +38,17 @@ class Subscribers:
         # Runs that began without them must commit before they do.
         async with self._writer.paused():
             end = self._commit(writes)
+        self._replaced.fire()
         return await end
+
+    async def forget_deleted(self, directory: Directory) -> None:
+        """Or each event would be copied for them, and count towards its run's limit."""
+        while True:
+            await self._replaced.wait(FORGET_S)
+            if ids := sorted({*self._versions, *(each.id for each in self._all.values())}):
+                with contextlib.suppress(ShoalError):
+                    for id in await directory.run("strong", "deleted", ids=ids):
+                        self.remove(id)
 
     def remove(self, id: str) -> None:
         if id in self._versions or any(each.id == id for each in self._all.values()):

@@ -1,7 +1,11 @@
 """Who may use an uploaded bundle, and when an unused one goes."""
 
-from shoal.directory import bundles
+import json
+import time
+
+from shoal.directory import DIRECTORY, bundles
 from tests.harness import error_of, ok, zipped
+from tests.upgrades.versions import rows_of
 
 NOT_FOUND = (404, "NOT_FOUND")
 
@@ -46,3 +50,11 @@ def test_bundles_that_are_past_their_day_hold_up_no_upload(light, team, monkeypa
     assert error_of(upload(light, sources[3], key)) == (429, "OVERLOADED")
     monkeypatch.setattr(bundles, "UNUSED_SECONDS", 0)
     ok(upload(light, sources[3], key))
+
+
+def test_a_bundles_day_begins_again_when_an_upgrade_leaves_it(light, team):
+    with light.deploy(f"{team.source}# to go back to", replicas=1) as app:
+        first, deployed = ok(app.get())["bundle"], time.time()
+        ok(app.post("/upgrade", ok(upload(light, f"{team.source}# next", None))))
+        row = dict(rows_of(light.box, DIRECTORY)["bundles"])[first]
+        assert json.loads(row)["uploaded"] > deployed
