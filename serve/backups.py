@@ -26,7 +26,7 @@ router = APIRouter(route_class=OwnerRoute)
 async def backup(visit: Visit) -> Response:
     app, group = visit.deployment, visit.line.group
     members = await visit.directory("strong", "list_members", id=app.id)
-    header = Header(app.name, app.access, app.organization, members, len(app.nodes), app.metadata)
+    header = Header(app.name, app.access, app.organization, members, app.replicas, app.metadata)
     index, _ = await group.run("strong", "__newest_event")
     failure = Failure("UNAVAILABLE", "no replica of the app could begin a backup: try again")
     for node in group.nodes:

@@ -61,8 +61,13 @@ async def create(visit: Visit) -> Response:
     return json_response(await make(visit, await visit.parse(Create, limit)), 201)
 
 
-async def make(visit: Visit, wanted: Create, fill: Fill | None = None) -> dict[str, Any]:
-    """A new app's record. Its first state comes from `fill`, or else from its init."""
+async def make(
+    visit: Visit, wanted: Create, fill: Fill | None = None, replicas: int = DEFAULT_REPLICAS
+) -> dict[str, Any]:
+    """A new app's record. Its first state comes from `fill`, or else from its init.
+
+    Unless a number is `wanted`, it grows to `replicas` as soon as there are nodes for that.
+    """
     settings, directory = visit.settings, visit.station.directory
     nodes = [node for node in visit.station.roster.nodes if not node.drained]
     if (wanted.replicas or 0) > len(nodes):
@@ -80,7 +85,7 @@ async def make(visit: Visit, wanted: Create, fill: Fill | None = None) -> dict[s
         organization=wanted.organization and account_name(wanted.organization, "an organization"),
         metadata=check_metadata(wanted.metadata, settings) or {},
         alive=visit.station.roster.alive,
-        replicas=wanted.replicas or DEFAULT_REPLICAS,
+        replicas=wanted.replicas or replicas,
         max_apps=settings.max_apps,
     )
     app = msgspec.convert(reserved, Deployment)

@@ -40,7 +40,7 @@ _ENTITY_DUE_KEY = re.compile("[0-9]{16}:")
 class Intake:
     source: str  # the app's name in the backup
     app: Deployment
-    park: bool  # all messages for other apps
+    park: bool  # all messages, as the app's own may lead to calls of other apps
     settings: "Settings"
     messages: int = 0
     parked: int = 0  # of those, the ones that were not parked in the backup
@@ -122,9 +122,7 @@ class Intake:
         return Post(message, letter.due, letter.name)
 
     def _reason_to_park(self, app: str, letter: Letter) -> str | None:
-        if app == self.app.name:
-            return None
-        if letter.is_event and self.source != self.app.name:
+        if letter.is_event and self.app.name not in (app, self.source):
             return f"its receiver asked for the events of {self.source}, and this is another app"
         return "it was parked when the app was restored" if self.park else None
 

@@ -69,16 +69,15 @@ class _Restore:
         visit, options, header = self._visit, self._options, await anext(self._parts)
         assert isinstance(header, Header)
         self._header = header
-        nodes = sum(not node.drained for node in visit.station.roster.nodes)
         wanted = deploys.Create(
             name=app_name(options.name or header.name),
             bundle=await deploys.accept(visit, await self._bundle()),
-            replicas=options.replicas or min(header.replicas, nodes) or None,
+            replicas=options.replicas,
             access=options.access,
             organization=options.organization,
             metadata=header.metadata,
         )
-        return await deploys.make(visit, wanted, self._fill)
+        return await deploys.make(visit, wanted, self._fill, header.replicas)
 
     async def _bundle(self) -> bytes:
         bundle, limit = bytearray(), self._visit.settings.max_bundle_bytes
@@ -146,7 +145,7 @@ def _warnings(old: Header, app: Deployment, intake: Intake) -> Iterator[str]:
         named = ", ".join(old.members[:MEMBERS_NAMED]) + more
         yield f"{old.name} had members, and {app.name} has none until you add them: {named}"
     if intake.parked:
-        yield f"Messages for other apps that were parked, for you to replay: {intake.parked}"
+        yield f"Messages that were parked, for you to replay: {intake.parked}"
     if intake.unvouched:
         yield f"Messages that will reach other apps without their caller: {intake.unvouched}"
 

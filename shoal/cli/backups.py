@@ -43,7 +43,7 @@ def backup(app: str, file: Path | None, overwrite: bool, data: Path | None, as_j
 @option("--replicas", type=int, help="By default as many as it had, or every node if fewer.")
 @option("--access", help="Who reaches the app. By default, members.")
 @option("--organization", help="The organization that the app belongs to.")
-@option("--park", is_flag=True, help="Park its messages for other apps, and don't deliver them.")
+@option("--park", is_flag=True, help="Park its pending messages, and don't deliver them.")
 @of_a_cluster
 def restore(
     file: Path,

@@ -136,7 +136,7 @@ class AsyncClient:
     ) -> Json:
         """Make a new app of a backup, by default under its old name, and give its record.
 
-        With `park`, its messages for other apps are parked, and not delivered.
+        With `park`, its pending messages are parked, and not delivered.
         """
         options = {"replicas": replicas, "access": access, "organization": organization}
         options |= {"name": name and app_name(name), "park": "true" if park else None}

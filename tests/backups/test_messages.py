@@ -105,18 +105,16 @@ def test_pending_messages_are_delivered_in_order_and_only_from_a_whole_backup(li
     assert "broken" not in bank.view("look")["counts"]
 
 
-def test_messages_for_other_apps_can_be_parked(light, small, bank):
+def test_pending_messages_can_be_parked(light, small, bank):
     backup = sending(small, letter("bank.hear", name="held"), letter("small.hear", name="own"))
     record = ok(restore(light, backup, name=new_name(), park="true"))
     with App(light, record["name"]) as app:
-        assert record["warnings"] == [
-            "Messages for other apps that were parked, for you to replay: 1"
-        ]
-        assert heard(app, "own")
-        (held,) = parked(app)
-        assert (held["code"], "held" in bank.view("look")["heard"]) == ("RESTORED", False)
-        ok(app.post(f"/parked/{held['id']}/replay"))
-        assert heard(bank, "held")
+        assert record["warnings"] == ["Messages that were parked, for you to replay: 2"]
+        assert "held" not in bank.view("look")["heard"] and "own" not in app.view("look")["heard"]
+        for held in parked(app):
+            assert held["code"] == "RESTORED"
+            ok(app.post(f"/parked/{held['id']}/replay"))
+        assert heard(bank, "held") and heard(app, "own")
 
 
 def test_a_backup_cant_speak_for_another_account_or_app(light, small, bank):

@@ -22,6 +22,7 @@ from tests.backups.files import (
     with_parts,
 )
 from tests.harness import App, error_of, eventually, ok, take
+from tests.lasting.test_membership import operate, wait_until_on
 from tests.upgrades.versions import shop, upgrade
 
 BLOB = random.Random(1).randbytes(700_000)
@@ -166,6 +167,38 @@ def test_a_restore_renews_its_time_as_it_gets_on_and_outlives_its_leader(light, 
     monkeypatch.setattr(restores, "RENEWALS", inf)
     with restored(light, encode(parts()), name=(name := new_name()), replicas=3) as app:
         assert len(app.view("look")["counts"]) == 1 + 10
+
+
+def test_a_restore_whose_only_store_is_lost_midway_is_undone(light, small):
+    def holder():
+        found = [at for at, wire in list(light.box.replicas.items()) if wire.actor._app == name]
+        return found and found[0]
+
+    def parts():
+        *first, end = parts_of(small)
+        yield from first
+        id, node = eventually(holder)
+        actor, folder = light.box.replicas[id, node].actor, light.box.nodes[node].group_folder(id)
+        eventually(lambda: light.box.run(actor.status()).get("appliedIndex", 0) > 2)
+        light.box.kill_replica(id, node, lambda: (folder / "store.db").write_bytes(b"x" * 8192))
+        yield Rows("counts", [("last", b"1")])
+        yield end
+
+    response = restore(light, encode(parts()), name=(name := new_name()), replicas=1)
+    assert error_of(response) == (503, "UNAVAILABLE") and "store was lost" in response.text
+    assert error_of(light.get(f"/apps/{name}")) == (404, "APP_NOT_FOUND")
+
+
+def test_an_app_that_is_restored_while_a_node_is_drained_gets_all_its_replicas_later(light):
+    ok(operate(light, "nodes/node2/drain"))
+    try:
+        with light.deploy("keeper.py") as app:
+            assert ok(app.get())["replicas"] == ["node0", "node1"]
+            copy = restored(light, taken(app))
+    finally:
+        ok(operate(light, "nodes/node2/drain", verb="DELETE"))
+    with copy:
+        wait_until_on(copy, ["node0", "node1", "node2"])
 
 
 def test_a_backup_has_what_an_upgrade_made(light):
