@@ -21,7 +21,7 @@ Status = dict[str, Any]
 @router.get("/ops/metrics")
 @about("Prometheus metrics", Media("text/plain"))
 async def metrics(visit: Visit) -> Response:
-    directory, apps = await ops.groups(visit.station)
+    directory, apps, _ = await ops.groups(visit.station)
     cluster = _Cluster([{"app": DIRECTORY_NAME, **directory}, *apps], len(visit.station.streams))
     text = generate_latest(meters.REGISTRY) + generate_latest(cluster)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

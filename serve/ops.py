@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import time
+from collections import Counter
 from functools import cache
 from typing import Any, get_args
 
@@ -44,7 +46,16 @@ REPLICA = Named(
     },
 )
 GROUP = {"leader": str | None, "term": int | None, "replicas": [REPLICA]}
-NODE = {"node": str, "url": str, "alive": bool, "drained": bool, "lost": bool, "pid": int | None}
+NODE = {
+    "node": str,
+    "url": str,
+    "alive": bool,
+    "drained": bool,
+    "lost": bool,
+    "pid": int | None,
+    "replicas": int,
+    "clockAhead": float | None,
+}
 STATUS = {
     "nodes": [NODE],
     "coordinator": {"pid": int | None},
@@ -68,11 +79,16 @@ async def create_account(visit: Visit) -> Response:
 
 
 @router.get("/ops/node")
-@about("Name the node that answers", {"node": str, "pid": int, "keyGeneration": int | None})
+@about(
+    "Name the node that answers",
+    {"node": str, "pid": int, "time": float, "keyGeneration": int | None},
+)
 async def node(visit: Visit) -> Response:
     """`keyGeneration` counts the keys for credentials.json that have been revoked."""
     name, generation = visit.station.node.name, visit.station.key_generation
-    return json_response({"node": name, "pid": os.getpid(), "keyGeneration": generation})
+    return json_response(
+        {"node": name, "pid": os.getpid(), "time": time.time(), "keyGeneration": generation}
+    )
 
 
 @router.get("/ops/status")
@@ -80,20 +96,22 @@ async def node(visit: Visit) -> Response:
 async def status(visit: Visit) -> Response:
     """It asks each part itself, so that it works best when it is needed most."""
     station, authorization = visit.station, visit.headers["authorization"]
-    nodes, coordinator, (directory, apps) = await asyncio.gather(
+    nodes, coordinator, (directory, apps, held) = await asyncio.gather(
         asyncio.gather(*(_node(node, authorization) for node in station.roster.nodes)),
         _coordinator(station),
         groups(station),
     )
+    nodes = [node | {"replicas": held[node["node"]]} for node in nodes]
     return json_response(
         {"nodes": nodes, "coordinator": coordinator, "directory": directory, "apps": apps}
     )
 
 
-async def groups(station: Station) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The status of the directory, and of each app."""
-    directory, apps = await asyncio.gather(_group(station.directory.group), _apps(station))
-    return directory, apps
+async def groups(station: Station) -> tuple[dict[str, Any], list[dict[str, Any]], Counter[str]]:
+    """The status of the directory and of each app, and how many replicas each node holds."""
+    own = station.directory.group
+    directory, (apps, held) = await asyncio.gather(_group(own), _apps(station))
+    return directory, apps, held + Counter(own.nodes)
 
 
 @cache
@@ -106,11 +124,12 @@ async def _node(node: KnownNode, authorization: str) -> dict[str, Any]:
         answer = await _http(node.certificate).get(
             f"{node.direct_url}/ops/node", headers={"authorization": authorization}
         )
-        pid = answer.raise_for_status().json()["pid"]
+        said = answer.raise_for_status().json()
+        pid, ahead_s = said["pid"], round(said["time"] - time.time(), 1)
     except httpx.HTTPError:
-        pid = None
+        pid = ahead_s = None
     state = {"alive": pid is not None, "drained": node.drained, "lost": node.lost}
-    return {"node": node.name, "url": node.url, **state, "pid": pid}
+    return {"node": node.name, "url": node.url, **state, "pid": pid, "clockAhead": ahead_s}
 
 
 async def _coordinator(station: Station) -> dict[str, Any]:
@@ -121,9 +140,10 @@ async def _coordinator(station: Station) -> dict[str, Any]:
     return {"pid": pid}
 
 
-async def _apps(station: Station) -> list[dict[str, Any]]:
+async def _apps(station: Station) -> tuple[list[dict[str, Any]], Counter[str]]:
     async def one(app: Deployment) -> dict[str, Any]:
-        known = {"app": app.name, "id": app.id, "asleep": app.asleep, "settled": app.settled}
+        settled = app.settled and not app.refilling
+        known = {"app": app.name, "id": app.id, "asleep": app.asleep, "settled": settled}
         return known | (_asleep(app) if app.asleep else await _group(station.line(app).group))
 
     try:
@@ -131,7 +151,8 @@ async def _apps(station: Station) -> list[dict[str, Any]]:
     except ShoalError:
         apps = await station.directory.all_apps("stale")
     live = sorted((app for app in apps if app.stage == "live"), key=lambda app: app.name)
-    return await asyncio.gather(*map(one, live))
+    held = Counter(node for app in apps for node in app.holders)
+    return await asyncio.gather(*map(one, live)), held
 
 
 def _asleep(app: Deployment) -> dict[str, Any]:

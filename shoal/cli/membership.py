@@ -45,7 +45,7 @@ def drain(client: Client, node: str, undo: bool) -> Result:
         client.undrain(node)
         return None, [f"{node} takes replicas again."]
     draining = client.drain(node)
-    lines = [f"{node} is draining. It is empty once `shoal status` shows no replica on it."]
+    lines = [f"{node} is draining. It is empty once `shoal status` gives it 0 replicas."]
     if staying := draining["staying"]:
         lines.append(f"These only cease to lead there, until a node is added: {' '.join(staying)}")
     return draining, lines

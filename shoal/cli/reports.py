@@ -6,6 +6,8 @@ from datetime import datetime
 from shoal.cli import output
 from shoal.client.wire import Event, Json
 
+MAX_SKEW_S = 2
+
 
 def event(event: Event) -> None:
     data = "" if event["data"] is None else f"  {output.readable(event['data'])}"
@@ -48,9 +50,13 @@ def methods(methods: list[Json]) -> None:
 
 def status(status: Json) -> None:
     output.table(
-        ["NODE", "URL", "STATE", "PID"],
-        ([node["node"], node["url"], _state(node), node["pid"]] for node in status["nodes"]),
+        ["NODE", "URL", "STATE", "REPLICAS", "PID"],
+        ([n["node"], n["url"], _state(n), n["replicas"], n["pid"]] for n in status["nodes"]),
     )
+    clocks = sorted((n["clockAhead"], n["node"]) for n in status["nodes"] if n["alive"])
+    if clocks and (skew_s := clocks[-1][0] - clocks[0][0]) > MAX_SKEW_S:
+        late, early = clocks[0][1], clocks[-1][1]
+        output.line(f"The clock of {early} is {skew_s:,.0f} s ahead of that of {late}: set them.")
     pid = status["coordinator"]["pid"]
     output.line(f"\nThe coordinator is {f'up, with pid {pid}' if pid else 'down'}.\n")
     awake = [app for app in status["apps"] if not app["asleep"]]

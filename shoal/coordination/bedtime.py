@@ -23,6 +23,9 @@ ASK_S = 0.5
 AT_ONCE = 4
 # A record of sleep may commit after its sender has given up on it, or has died.
 READ_AGAIN_S = 30
+# Only an awake app checks its stores, and a damaged one must be refilled before another is lost.
+LONGEST_SLEEP_S = 7 * 24 * 3600
+CHECK_UP_EVERY_S = 120  # one app at a time, so that callers don't wait behind a crowd of them
 
 
 class Bedtime:
@@ -32,6 +35,7 @@ class Bedtime:
         self._used_at: dict[Watch, float] = {}  # or later
         self._alarms: dict[str, float] | None = None  # None until read, and when in doubt
         self._read_at = 0.0
+        self._checked_up_at = time.monotonic()
 
     async def wake_due(self) -> None:
         if self._alarms is None or time.monotonic() - self._read_at > READ_AGAIN_S:
@@ -42,6 +46,9 @@ class Bedtime:
         for _, id in due[:AT_ONCE]:
             await self._directory.run("call", "wake", id=id)
             del self._alarms[id]
+        if time.monotonic() - self._checked_up_at > CHECK_UP_EVERY_S:
+            self._checked_up_at = time.monotonic()
+            await self._directory.run("call", "wake_longest_sleeper", least_s=LONGEST_SLEEP_S)
 
     async def put_to_sleep(self, awake: Mapping[Watch, Deployment], waiting: int) -> None:
         """`waiting` apps have been woken, and have no actors yet."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import time
 from collections import Counter
@@ -32,6 +33,8 @@ STARTING_AT_ONCE = 6
 START_S = 5
 ERASE_S = 60
 
+logger = logging.getLogger(__name__)
+
 
 class Coordinator:
     def __init__(self, network: Network, actors: Actors, settings: "Settings") -> None:
@@ -46,13 +49,16 @@ class Coordinator:
         self._leftovers: list[Leftover] = []
         self._index = 0  # of the directory, when they were read
         self._chores: Counter[str] = Counter()  # by group. None of it starts until they are done
+        self._founding: dict[tuple[str, float], float] = {}  # since when each has stood still
+        self._refused: set[str] = set()  # nodes for which the cluster has had no room
         self._arranged: object = None
         self._swept = False
         self._bedtime = Bedtime(self._means, self._directory, settings)
         self._news = Signal()
         self._tasks = Tasks()
         self._tasks.start(self._follow_directory())
-        for steps in ([self._tend_nodes, self._tend_moves], [self._spread], [self._tend_sleep]):
+        placing = [self._tend_nodes, self._tend_deploys, self._tend_moves]
+        for steps in (placing, [self._spread], [self._tend_sleep]):
             self._tasks.start(self._repeat(steps))
 
     async def pid(self) -> int:
@@ -184,8 +190,11 @@ class Coordinator:
 
     async def _tend_nodes(self) -> None:
         for method, args in list(self._roll.news()):
-            with contextlib.suppress(ShoalError):  # a node too many must hold up no other news
+            try:
                 await self._directory.run("call", method, **args)
+            except ShoalError as error:  # a node too many must hold up no other news
+                if method == "enrol" and error.code == "OVERLOADED":
+                    self._say_refused(args["node"].name, error)
         if self._own.settled and not self._chores[DIRECTORY]:
             roll, unwanted = self._roll, {*self._own.nodes} - {*self._own.orders.wanted}
             if leaving := {node for node in unwanted if node in roll.known or not roll.is_up(node)}:
@@ -194,20 +203,33 @@ class Coordinator:
                 for node in filter(roll.is_up, leaving):
                     self._chore(DIRECTORY, self._erase_store(DIRECTORY, node))
 
+    def _say_refused(self, node: str, error: ShoalError) -> None:
+        if node not in self._refused:
+            self._refused.add(node)
+            logger.error("%s can't join yet: %s", node, error.message)
+
     async def _tend_moves(self) -> None:
         for id, app in self._apps.items():
             watch = self._watches.get(id)
             if not app.settled and watch and watch.settled:
-                await self._directory.run("call", "settle", id=id, revision=app.revision)
-            # Its gateway has died in the middle of the deploy.
-            if app.stage == "founding" and time.time() - app.began > self._settings.deploy_seconds:
-                await self._directory.run("call", "end", id=id, stage="founding")
+                await self._directory.run(
+                    "call", "settle", id=id, revision=app.revision, unheard=watch.unheard
+                )
         busy = [id for id, app in self._apps.items() if not app.settled or app.stage == "founding"]
         alive, stalled = self._roll.alive, [id for id, w in self._watches.items() if w.stalled]
         state = (self._roll.known, alive, busy, stalled, time.monotonic() // REARRANGE_S)
         if state != self._arranged and self._roll.known:
             await self._directory.run("call", "rearrange", alive=alive, stalled=stalled)
             self._arranged = state
+
+    async def _tend_deploys(self) -> None:
+        """Undo those whose gateway has died. `began` is by another host's clock, so only a mark."""
+        now, apps = time.monotonic(), self._apps.values()
+        marks = [(app.id, app.began) for app in apps if app.stage == "founding"]
+        self._founding = {mark: self._founding.get(mark, now) for mark in marks}
+        for (id, _), since in self._founding.items():
+            if now - since > self._settings.deploy_seconds:
+                await self._directory.run("call", "end", id=id, stage="founding")
 
     async def _spread(self) -> None:
         """One handover at a time. A young reign is left alone, and so is the operator's choice."""

@@ -64,6 +64,12 @@ class Watch:
         )
 
     @property
+    def unheard(self) -> list[str]:
+        """The wanted nodes of whose stores nothing is known."""
+        up = self._means.roll.is_up
+        return [node for node in self.orders.wanted if not (up(node) and self._store(node))]
+
+    @property
     def stalled(self) -> bool:
         """Whether it has had no leader for long."""
         return time.monotonic() - self._led_at > STALLED_S

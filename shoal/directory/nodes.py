@@ -1,6 +1,6 @@
 """The cluster's nodes: joining, being drained, and being given up as lost."""
 
-from shoal.directory.tables import KnownNode, app, deployments, leftovers, nodes
+from shoal.directory.tables import KnownNode, app, deployments, nodes
 from shoal.sdk import AppError, Context
 
 # Every node holds the directory, and each of its writes waits for half of them.
@@ -14,24 +14,28 @@ def enrol(ctx: Context, node: KnownNode, founders: list[str]) -> None:
         nodes.update({name: KnownNode(name) for name in founders})
     known = nodes.get(node.name)
     if not known and len(nodes) >= MAX_NODES:
-        raise AppError("OVERLOADED", f"a cluster has {MAX_NODES} nodes at most: drain one first")
+        if not (gone := [name for name, each in nodes.items() if each.lost and _is_empty(name)]):
+            raise AppError("OVERLOADED", f"a cluster has {MAX_NODES} nodes at most: drain one")
+        del nodes[gone[0]]
     node.drained = bool(known and known.drained)
     nodes[node.name] = node
     if known and known.disk not in ("", node.disk):  # its replicas are gone, the sleeping ones too
         for _, deployment in deployments.find(nodes=node.name):
             if len(deployment.nodes) > 2:  # or no majority is left to refill it
-                deployment.settled = False
+                deployment.refilling = sorted({*deployment.refilling, node.name})
+                deployment.revision += 1
 
 
 @app.transition
 def give_up(ctx: Context, name: str) -> None:
-    """Replace a silent node's replicas. One that was drained, and holds none, is forgotten."""
+    """Replace a silent node's replicas. One that was drained, and holds none, is forgotten.
+
+    Its leftovers are not, so that they are erased if it ever comes back.
+    """
     node = known_node(name)
     node.lost = True
-    if node.drained and not any(deployments.find(nodes=name, limit=1)):
+    if node.drained and _is_empty(name):
         del nodes[name]
-        for row, _ in list(leftovers.find(node=name)):
-            del leftovers[row]
 
 
 @app.transition
@@ -46,3 +50,9 @@ def known_node(name: str) -> KnownNode:
     if name not in nodes:
         raise AppError("NOT_FOUND", f"there is no node {name!r}: the nodes are {', '.join(nodes)}")
     return nodes[name]
+
+
+def _is_empty(name: str) -> bool:
+    """An app that is moving is awake."""
+    leaving = (name in each.leaving for _, each in deployments.find(asleep=False))
+    return not any(deployments.find(nodes=name, limit=1)) and not any(leaving)

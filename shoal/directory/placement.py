@@ -20,8 +20,7 @@ def choose(alive: list[str], replicas: int) -> list[str]:
 
 def leave_behind(deployment: Deployment, holders: Iterable[str]) -> None:
     for node in holders:
-        if node in nodes:
-            leftovers[key(deployment.id, node)] = Leftover(deployment.id, node)
+        leftovers[key(deployment.id, node)] = Leftover(deployment.id, node)
 
 
 @app.transition
@@ -54,7 +53,7 @@ def rearrange(ctx: Context, alive: list[str], stalled: list[str]) -> None:
     has a majority, so one without doesn't begin, and one that has `stalled` holds up no other.
     """
     live = [deployment for deployment in deployments.values() if deployment.stage == "live"]
-    moving = {each.id for each in live if not each.settled and not each.asleep}
+    moving = {each.id for each in live if not each.settled}
     room = MOVES_AT_ONCE - len(moving - {*stalled})
     load, fit = _load(), _fit(alive)
     for deployment in live:
@@ -67,21 +66,23 @@ def rearrange(ctx: Context, alive: list[str], stalled: list[str]) -> None:
         added = free[: deployment.replicas - len(staying)]
         # One that was leaving stays after all, if the node that was to relieve it is down.
         holders = [*deployment.nodes, *(name for name in deployment.leaving if name in alive)]
-        unfit = [name for name in holders if name in nodes and not nodes[name].fit]
+        unfit = [name for name in holders if not nodes[name].fit]
         unfit.sort(key=lambda name: name not in alive)
         wanted = sorted([*staying, *added, *unfit][: deployment.replicas])
-        if wanted != deployment.nodes or (deployment.asleep and not deployment.settled):
+        can_refill = not under_way and any(name in alive for name in deployment.refilling)
+        if wanted != deployment.nodes or can_refill:
             _place(deployment, wanted)
             load.update(added)
             room -= not under_way
 
 
 @app.transition
-def settle(ctx: Context, id: str, revision: int) -> None:
-    """The group's voters are the nodes that it should have."""
+def settle(ctx: Context, id: str, revision: int, unheard: list[str]) -> None:
+    """The group's voters are the nodes that it should have. Some may be down, and so `unheard`."""
     if (deployment := deployments.get(id)) and deployment.revision == revision:
         leave_behind(deployment, deployment.leaving)
         deployment.leaving, deployment.settled = [], True
+        deployment.refilling = [name for name in deployment.refilling if name in unheard]
         deployment.revision += 1
 
 

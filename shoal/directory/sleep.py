@@ -31,7 +31,7 @@ def fall_asleep(ctx: Context, id: str, revision: int, rest: Rest) -> None:
     """It stays awake if anything has woken or moved it since `revision`."""
     deployment = deployments.get(id)
     if deployment and deployment.revision == revision and deployment.stage == "live":
-        deployment.asleep, deployment.rest = True, rest
+        deployment.asleep, deployment.rest = True, replace(rest, since=ctx.now.timestamp())
         deployment.revision += 1
 
 
@@ -41,6 +41,14 @@ def wake(ctx: Context, id: str, dozing: bool = False) -> Deployment | None:
     if (deployment := deployments.get(id)) and (deployment.asleep or dozing):
         deployment.wake()
     return deployment and _bare(deployment)
+
+
+@app.transition
+def wake_longest_sleeper(ctx: Context, least_s: float) -> None:
+    sleeping = (each for _, each in deployments.find(asleep=True))
+    longest = min(sleeping, key=lambda each: each.rest.since, default=None)
+    if longest and ctx.now.timestamp() - longest.rest.since > least_s:
+        longest.wake()
 
 
 @app.observation

@@ -90,6 +90,7 @@ class Rest:
     newest_event: int = 0
     outbox: int = 0
     parked: int = 0
+    since: float = 0
 
 
 @dataclass
@@ -124,6 +125,7 @@ class Deployment:
     replicas: int = 3  # how many `nodes` it should have, if the cluster has as many
     leaving: list[str] = field(default_factory=list)  # nodes that may still be members
     settled: bool = True  # whether each of `nodes` was seen to vote
+    refilling: list[str] = field(default_factory=list)  # nodes that lost it, until they vote again
     leader: str | None = None  # the operator's choice
     asleep: bool = False
     rest: Rest = field(default_factory=Rest)

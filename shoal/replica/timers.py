@@ -21,6 +21,8 @@ from shoal.store import Reader, Record
 SPACE = "!schedules"
 # The clock may be set meanwhile, so no wait is longer than this.
 LONGEST_WAIT_S = 30
+# A schedule waits for a clock that has gone back by less, and so repeats no due time.
+SET_BACK_S = 600
 
 
 def start(state: Reader) -> Record:
@@ -61,7 +63,10 @@ class Timers:
         return min([self._reader.outbox.next_due() or inf, *dues])
 
     async def work(self) -> None:
+        now = time.time()
         while True:
+            if time.time() < now - SET_BACK_S:
+                self._scheduled = None
             if self._scheduled is None and self._reader.get(SPACE, ""):
                 with contextlib.suppress(ShoalError):  # the bundle did not load, but may next time
                     timed = [m for m in (await self._methods()).values() if m.every or m.cron]
@@ -95,6 +100,12 @@ class Timers:
         return writes, mail, again
 
     def _next_due(self, method: Method, last: float | None = None) -> float:
-        began = self._reader.get(SPACE, "") or b"0"
+        def after(moment: float) -> float:
+            return next_due(method, float(began), moment) or inf
+
+        began, now = self._reader.get(SPACE, "") or b"0", time.time()
         last = last or float(self._reader.get(SPACE, method.name) or began)
-        return next_due(method, float(began), last) or inf
+        # It last ran by a clock that was wrong. To wait would skip more than the run made early.
+        if last > now + SET_BACK_S and after(after(now)) <= last:
+            return after(now)
+        return after(last)

@@ -1,4 +1,5 @@
 import contextlib
+import secrets
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,15 @@ def wait_until_on(app, nodes):
 
 def stores(cluster, node):
     return {folder.name for folder in cluster.data.glob(f"nodes/{node}/groups/*")}
+
+
+def wipe(box, name):
+    """The node comes back with an empty disk."""
+    node, identity = box.nodes[name], box.nodes[name].identity()
+    box.stop_node(name)
+    shutil.rmtree(node.folder)
+    replace(identity, receipt_seed=secrets.token_bytes(32)).write(node.folder)
+    box.start_node(name)
 
 
 def test_a_handover_fails_no_call(cluster):
@@ -113,6 +123,7 @@ def test_a_node_is_added_and_another_is_drained_under_load(tmp_path):
             wait_until_on(app, rest)
             eventually(lambda: voters(cluster.status()["directory"]) == rest)
             eventually(lambda: not stores(cluster, "node0"))
+            eventually(lambda: [n["replicas"] for n in cluster.status()["nodes"]] == [0, 2, 2, 2])
         assert ok(app.viewed("read", consistency="stale", node=3))["receipt"]["node"] == "node3"
         assert ok(cluster.create("counter.py"))["replicas"] == rest
         assert new.url in ok(cluster.get("/nodes"))["nodes"]
@@ -148,13 +159,9 @@ def test_a_lost_disk_is_refilled_for_sleeping_apps_too(tmp_path):
     with LightCluster(tmp_path / "data", env={"SHOAL_IDLE_SECONDS": "0.3"}) as cluster:
         box, app = cluster.box, cluster.deploy("counter.py")
         app.call("bump", tag="")
-        for number, name in enumerate(["node1", "node2"]):
+        for name in ("node1", "node2"):
             eventually(lambda: app.status()["asleep"])
-            node, identity = box.nodes[name], box.nodes[name].identity()
-            box.stop_node(name)
-            shutil.rmtree(node.folder)
-            replace(identity, receipt_seed=bytes([number]) * 32).write(node.folder)
-            box.start_node(name)
+            wipe(box, name)
             eventually(lambda: app.status()["id"] in stores(cluster, name))  # noqa: B023
             eventually(lambda: app.status()["asleep"] and voters(cluster.status()["directory"]))
         box.stop_node("node0")

@@ -10,7 +10,7 @@ from shoal.coordination import bedtime, coordinator, roll, watch
 from shoal.directory import nodes, placement
 from shoal.node import Node
 from tests.harness import LightCluster, eventually, ok, take
-from tests.lasting.test_membership import operate, stores, voters, wait_until_on
+from tests.lasting.test_membership import operate, stores, voters, wait_until_on, wipe
 
 
 @pytest.fixture
@@ -29,6 +29,13 @@ def move(app, source, target):
 
 def placed(app):
     return ok(app.get())["replicas"]
+
+
+def add_node(cluster, name):
+    box = cluster.box
+    new = box.nodes[name] = Node(name, cluster.data / name, "127.0.0.1", box.port + len(box.nodes))
+    replace(box.nodes["node0"].identity(), node=name).write(new.folder)
+    box.start_node(name)
 
 
 def test_an_app_that_has_lost_its_majority_holds_up_no_other_apps_repair(hasty):
@@ -66,16 +73,77 @@ def test_a_drain_whose_only_target_is_lost_leaves_the_replica_where_it_was(hasty
     wait_until_on(app, first)
 
 
-def test_a_node_too_many_waits_until_another_is_forgotten(hasty, monkeypatch):
+def test_a_node_too_many_waits_until_another_is_forgotten(hasty, monkeypatch, caplog):
     monkeypatch.setattr(nodes, "MAX_NODES", 4)
-    box = hasty.box
-    new = box.nodes["node4"] = Node("node4", hasty.data / "node4", "127.0.0.1", box.port + 4)
-    replace(box.nodes["node0"].identity(), node=new.name).write(new.folder)
-    box.start_node(new.name)
+    add_node(hasty, "node4")
+    eventually(lambda: "node4 can't join yet: a cluster has 4 nodes at most" in caplog.text)
     ok(operate(hasty, "nodes/node3/drain"))
-    box.stop_node("node3")
+    hasty.box.stop_node("node3")
     expected = ["node0", "node1", "node2", "node4"]
     eventually(lambda: [node["node"] for node in hasty.status()["nodes"]] == expected)
+
+
+def test_a_lost_node_that_holds_nothing_makes_room_for_a_new_one(hasty, monkeypatch):
+    monkeypatch.setattr(nodes, "MAX_NODES", 4)
+    hasty.box.stop_node("node3")
+    add_node(hasty, "node4")
+    expected = ["node0", "node1", "node2", "node4"]
+    eventually(lambda: [node["node"] for node in hasty.status()["nodes"]] == expected)
+
+
+def test_a_forgotten_node_that_comes_back_erases_the_apps_that_were_deleted_meanwhile(hasty):
+    apps = [hasty.deploy("counter.py", replicas=1) for _ in range(4)]
+    (app,) = [app for app in apps if placed(app) == ["node3"]]
+    id = app.status()["id"]
+    hasty.box.stop_node("node3")
+    ok(operate(hasty, "nodes/node3/drain"))
+    eventually(lambda: ok(hasty.request("DELETE", app.path)) is None)
+    eventually(lambda: len(hasty.status()["nodes"]) == 3)
+    assert id in stores(hasty, "node3")
+    hasty.box.start_node("node3")
+    eventually(lambda: id not in stores(hasty, "node3"))
+
+
+def test_a_node_with_the_only_copy_of_a_moving_app_is_neither_empty_nor_forgotten(hasty):
+    apps = [hasty.deploy("counter.py", replicas=1) for _ in range(4)]
+    (app,) = [app for app in apps if placed(app) == ["node3"]]
+    app.call("bump", tag="")
+    hasty.box.stop_node("node3")
+    eventually(lambda: move(app, "node3", "node0") is None)
+    ok(operate(hasty, "nodes/node3/drain"))
+    eventually(lambda: voters(hasty.status()["directory"]) == ["node0", "node1", "node2"])
+    eventually(lambda: (node := hasty.status()["nodes"][3])["lost"] and node["replicas"] == 1)
+    hasty.box.start_node("node3")
+    wait_until_on(app, ["node0"])
+    assert app.view("read") == 1
+
+
+def test_a_refill_goes_on_for_sleeping_apps_after_its_node_was_down_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(placement, "MOVES_AT_ONCE", 0)
+    monkeypatch.setattr(coordinator, "HELLO_S", 0.1)
+    monkeypatch.setattr(roll, "SILENT_S", 1.5)
+    with LightCluster(tmp_path / "data", env={"SHOAL_IDLE_SECONDS": "0.3"}) as cluster:
+        box, app = cluster.box, cluster.deploy("counter.py")
+        id = eventually(lambda: (status := app.status())["asleep"] and status["id"])
+        wipe(box, "node1")
+        eventually(lambda: not app.status()["settled"] and voters(cluster.status()["directory"]))
+        box.stop_node("node1")
+        monkeypatch.setattr(placement, "MOVES_AT_ONCE", 1)
+        eventually(lambda: ok(app.intent("bump", {"tag": ""})))
+        eventually(lambda: app.status()["asleep"])
+        assert not app.status()["settled"] and id not in stores(cluster, "node1")
+        box.start_node("node1")
+        eventually(lambda: app.status()["settled"] and id in stores(cluster, "node1"))
+
+
+def test_an_app_that_sleeps_for_long_is_woken_to_mend_its_stores(tmp_path, monkeypatch):
+    with LightCluster(tmp_path / "data", env={"SHOAL_IDLE_SECONDS": "0.3"}) as cluster:
+        id = cluster.deploy("counter.py").status()["id"]
+        eventually(lambda: all(group != id for group, _ in list(cluster.box.replicas)))
+        (cluster.box.nodes["node1"].group_folder(id) / "store.db").write_bytes(b"x" * 8192)
+        monkeypatch.setattr(bedtime, "CHECK_UP_EVERY_S", 0.2)
+        monkeypatch.setattr(bedtime, "LONGEST_SLEEP_S", 0.5)
+        eventually(lambda: any(".damaged-" in name for name in stores(cluster, "node1")))
 
 
 def test_a_drained_leader_passes_over_an_heir_that_does_not_take_over(tmp_path):
