@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -117,6 +118,11 @@ class Cluster:
 
     def processes(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def scratch(self):
+        """Ray's folder."""
+        raylet = next(process for process in self.processes() if process.name() == "raylet")
+        return Path(re.search(r"(/tmp/shoal\w+)/session_", " ".join(raylet.cmdline()))[1])
 
     def request(self, method, path, *, node=0, key=None, headers=None, **options):
         """`node` is a number or a name."""

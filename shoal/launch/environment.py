@@ -22,7 +22,16 @@ FIXED = {
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_event_stats": "0",
-    "RAY_COLOR_PREFIX": "0",  # its output goes to a file
+    # All output goes to shoal.log. Ray would leave five files for each process that it ever starts.
+    "RAY_LOG_TO_STDERR": "1",
+    "RAY_SERVE_LOG_TO_STDERR": "1",
+    "RAY_COLOR_PREFIX": "0",
+    "RAY_event_log_reporter_enabled": "0",
+    "RAY_BACKEND_LOG_LEVEL": "error",  # it warns of each look-up that finds no actor
+    "RAY_LOGGER_LEVEL": "error",
+    # It would remember a hundred thousand of each.
+    "RAY_maximum_gcs_destroyed_actor_cached_count": "1000",
+    "RAY_maximum_gcs_dead_worker_cached_count": "1000",
     "RAY_report_worker_backlog_interval_ms": "30000",  # or each actor calls every second
     "RAY_task_events_report_interval_ms": "0",
     # Ray would kill replicas for memory that other programs on the machine use.

@@ -74,12 +74,11 @@ class Member:
             no_monitor=True,  # an autoscaler would end a host that it can't reach, disk and all
             **role,
         )
+        options.update(include_log_monitor=False)
         processes = Processes(options, plan.runs_head, shutdown_at_exit=False, spawn_reaper=False)
         self._id = processes.node_id
         self._bury_former_selves()
         ray.init(plan.head, namespace=NAMESPACE, _node_ip_address=plan.address, _temp_dir=scratch)
-        if plan.runs_head:  # the replicas may belong to the job of a runtime before this one
-            ray._private.worker.global_worker._filter_logs_by_job = False
         return processes
 
     def node(self, settings: Settings) -> Node:

@@ -4,11 +4,10 @@ import contextlib
 import logging
 import os
 import pickle
-import shutil
+import re
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from logging.handlers import RotatingFileHandler
@@ -22,6 +21,7 @@ from shoal.errors import ShoalError
 from shoal.launch.environment import ray_environment
 from shoal.launch.plan import Plan
 from shoal.launch.processes import adopt_orphans, end_session, reap_orphans
+from shoal.launch.scratch import scratch_folder
 from shoal.node import Node
 from shoal.settings import Settings
 
@@ -29,6 +29,7 @@ LOG = "shoal.log"
 LOG_BYTES = 16 * 1024 * 1024
 OLD_LOGS = 2
 LINE_BYTES = 64 * 1024
+CHATTER = re.compile(rb"^:(job_id|actor_name|task_name):|Set ray log level")  # of each new process
 
 
 def become_supervisor() -> None:
@@ -67,8 +68,15 @@ def claim(data: Path, wait_s: float = 0) -> Iterator[None]:
 def run_runtime(
     folder: Path, task: list[Node] | Plan, settings: Settings, ray_variables: dict[str, str]
 ) -> Iterator[subprocess.Popen[bytes]]:
-    # Ray's sockets need a short path, which the folder may not have.
-    scratch = tempfile.mkdtemp(prefix="shoal", dir="/tmp")
+    with scratch_folder() as scratch, _runtime(folder, ray_variables) as runtime:
+        assert runtime.stdin
+        pickle.dump((task, settings, scratch), runtime.stdin)
+        runtime.stdin.flush()
+        yield runtime
+
+
+@contextlib.contextmanager
+def _runtime(folder: Path, ray_variables: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
     home = folder / "ray"
     adopt_orphans()
     runtime = subprocess.Popen(
@@ -84,8 +92,6 @@ def run_runtime(
     copying = threading.Thread(target=keep_log, args=(runtime.stdout, folder / LOG), daemon=True)
     copying.start()
     try:
-        pickle.dump((task, settings, scratch), runtime.stdin)
-        runtime.stdin.flush()
         yield runtime
     finally:
         end_session(runtime.pid)
@@ -94,7 +100,6 @@ def run_runtime(
         copying.join(1)
         with contextlib.suppress(BrokenPipeError):
             runtime.stdin.close()
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def keep_log(output: IO[bytes], file: Path, max_bytes: int = LOG_BYTES) -> None:
@@ -103,4 +108,5 @@ def keep_log(output: IO[bytes], file: Path, max_bytes: int = LOG_BYTES) -> None:
     log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     with output, contextlib.closing(log):
         while line := output.readline(LINE_BYTES):
-            log.handle(logging.makeLogRecord({"msg": line.decode(errors="replace").rstrip()}))
+            if not CHATTER.search(line):
+                log.handle(logging.makeLogRecord({"msg": line.decode(errors="replace").rstrip()}))

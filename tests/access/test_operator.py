@@ -1,9 +1,5 @@
 """The operator sees names, counts and positions, and none of an app's data."""
 
-import re
-from pathlib import Path
-
-import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import eventually, ok
@@ -76,9 +72,7 @@ def test_a_marker_in_an_apps_data_shows_in_no_ops_answer_metric_or_log(cluster):
     assert value(now, "shoal_request_seconds_count", route="/apps/{app}/intents", status="422") >= 5
     assert any(sample.name == "shoal_replica_lag_entries" for sample in now)
 
-    coordinator = psutil.Process(cluster.coordinator_pid())
-    raylet = " ".join(next(p for p in coordinator.parents() if p.name() == "raylet").cmdline())
-    ray_logs = list(Path(re.search(r"--log[-_]dir=(\S+)", raylet)[1]).rglob("*"))
-    assert len(ray_logs) > 10
+    ray_logs = list(cluster.scratch().glob("*/logs/**/*"))
+    assert ray_logs
     for log in [cluster.output, cluster.data / "shoal.log", *ray_logs]:
         assert log.is_dir() or MARKER.encode() not in log.read_bytes(), log

@@ -45,9 +45,6 @@ class OnHosts(Ground):
         for node, host in self._hosts.items():
             with contextlib.suppress(OSError):
                 shutil.copy(host.home / "shoal/shoal.log", folder / f"{node}.log")
-            with contextlib.suppress(OSError):
-                host.run("tar czf ray.tgz /tmp/shoal*/session_2*/logs", check=False)
-                shutil.move(host.home / "ray.tgz", folder / f"{node}.ray.tgz")
             with contextlib.suppress(OSError):  # its disk ends with the run
                 shutil.copytree(host.data, folder / node, ignore=shutil.ignore_patterns("ballast"))
 
