@@ -10,10 +10,12 @@ from ray.exceptions import RayError
 
 from shoal.actors.labels import placement
 from shoal.actors.network import COORDINATOR, NAMESPACE, RayNetwork, replica_name
+from shoal.actors.renewal import renew
 from shoal.actors.replica import LASTING, start_replica
 from shoal.coordination.coordinator import Coordinator
 from shoal.network import Unreachable
 from shoal.node import Node
+from shoal.waiting import Tasks
 
 if TYPE_CHECKING:
     from shoal.settings import Settings
@@ -49,7 +51,8 @@ async def _at_head(request: Callable[[], T]) -> T:
 
 class CoordinatorActor(Coordinator):
     def __init__(self, settings: "Settings") -> None:
-        super().__init__(RayNetwork(), RayActors(settings), settings)
+        super().__init__(network := RayNetwork(), RayActors(settings), settings)
+        self._renewal = Tasks().start(renew("the coordinator", network, settings, self.close))
 
 
 _actor: Any = ray.remote(CoordinatorActor)

@@ -13,6 +13,7 @@ from ray.core.generated import gcs_pb2
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from shoal.network import Unreachable
+from shoal.waiting import Signal
 
 NAMESPACE = "shoal"
 COORDINATOR = "coordinator"
@@ -42,6 +43,7 @@ class _Contact:
 
 class RayNetwork:
     def __init__(self) -> None:
+        self.met, self.found = 0, Signal()  # how many look-ups have found an actor, and when
         self._contacts: dict[str, _Contact] = {}
         self._looking = ThreadPoolExecutor(LOOK_UPS_AT_ONCE, "look-up")
 
@@ -103,8 +105,14 @@ class RayNetwork:
             except (ValueError, RayError):
                 contact.looked_at = time.monotonic()
 
+        def count(_: object) -> None:
+            if contact.handle is not None:
+                self.met += 1
+                self.found.fire()
+
         if contact.lookup is None or contact.lookup.done():
             contact.lookup = asyncio.get_running_loop().run_in_executor(self._looking, look_up)
+            contact.lookup.add_done_callback(count)
         if contact.waiting is None or contact.waiting.done():
             waiting = asyncio.wait([contact.lookup], timeout=LOOK_UP_S)
             contact.waiting = asyncio.create_task(waiting)

@@ -9,6 +9,7 @@ import ray
 from shoal.actors.acquaintances import keep_in_touch
 from shoal.actors.labels import placement
 from shoal.actors.network import NAMESPACE, RayNetwork, replica_name
+from shoal.actors.renewal import renew
 from shoal.node import Node
 from shoal.replica import Replica
 from shoal.waiting import Tasks
@@ -35,9 +36,10 @@ class ReplicaActor(Replica):
         gc.freeze()
         gc.set_threshold(20_000)  # a batch's objects are freed before the collector has to look
         super().__init__(group, app, node, settings, network := RayNetwork())
+        self._upkeep = Tasks()
+        self._upkeep.start(renew(f"{app} on {node.name}", network, settings, self.close))
         if node.own_host:
-            directory = self._neighbours.directory
-            self._in_touch = Tasks().start(keep_in_touch(network, directory, group))
+            self._upkeep.start(keep_in_touch(network, self._neighbours.directory, group))
 
 
 _actor: Any = ray.remote(ReplicaActor)

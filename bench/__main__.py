@@ -11,7 +11,7 @@ from tests.harness import Cluster
 
 BENCHMARKS = (
     *("counter", "search", "streams", "chains", "watch", "mixes", "sizes", "strain"),
-    *("footprint", "many", "flat", "large", "hosts"),
+    *("footprint", "many", "wakings", "flat", "large", "hosts"),
 )
 
 

@@ -16,6 +16,7 @@ from shoal.actors import memory
 from shoal.actors.acquaintances import keep_in_touch
 from shoal.actors.labels import placement
 from shoal.actors.network import RayNetwork
+from shoal.actors.renewal import renew
 from shoal.node import Node
 from shoal.serve.listener import Listener
 from shoal.serve.station import Station
@@ -36,6 +37,8 @@ class Gateway:
         vars(serve_replica)["add_port_to_grpc_server"] = _bind_to_loopback
         station = Station(node, settings, network := RayNetwork(), memory.free_percent)
         self._listener = Listener(station)
+        name = f"the gateway of {node.name}"
+        station.tasks.start(renew(name, network, settings, self._listener.finish))
         if node.own_host:
             station.tasks.start(keep_in_touch(network, station.directory))
         gc.freeze()

@@ -67,5 +67,10 @@ class Listener(uvicorn.Server):
         self.station = station
         self.serving = station.tasks.start(self.serve([node.listen(BACKLOG)]))
 
+    async def finish(self) -> None:
+        """Take no more requests, and return when those under way have been answered."""
+        self.should_exit = True
+        await self.serving
+
     def capture_signals(self) -> Any:
         return contextlib.nullcontext()  # they are Ray's

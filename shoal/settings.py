@@ -85,6 +85,7 @@ class Settings(BaseSettings):
     # Past either of these, apps sleep sooner, the longest idle first.
     max_awake_apps: PositiveInt = 24
     spare_memory_percent: NonNegativeFloat = 15
+    max_actors_met: PositiveInt = 40_000  # by one process, for each of which Ray keeps 6 KB
 
     # Nodes. One that reboots comes back before its replicas are copied elsewhere.
     replace_seconds: PositiveFloat = 600
