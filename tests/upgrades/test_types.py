@@ -93,7 +93,12 @@ def test_drop_lets_go_of_what_it_names_and_no_more(light):
         ok(upgrade(app, shop(name="things", more=moving)))
         assert app.view("all") == {"k": {"name": "stays"}} and "items" not in stored(app)
         ok(upgrade(app, shop(), "things"))
-        assert app.view("all") == {} and sorted(stored(app)) == ["!abi", "!bundle", "!schedules"]
+        assert app.view("all") == {} and sorted(stored(app)) == [
+            "!abi",
+            "!begun",
+            "!bundle",
+            "!schedules",
+        ]
         ok(upgrade(app, shop(name="things")))  # an empty collection may go
         assert app.view("all") == {}
 
