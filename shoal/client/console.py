@@ -19,4 +19,5 @@ async def link(session: Session, keys: Credentials) -> str:
     requests = [Request("POST", path) for path, key in held.items() if key]
     codes = [(await session.change(request, "set"))["code"] for request in requests]
     # Only the node that made a code knows it. A fragment is sent to no server.
-    return address(session.retries.nodes.current) + (f"#link={'.'.join(codes)}" if codes else "")
+    node = session.retries.nodes.addresses.current
+    return address(node) + (f"#link={'.'.join(codes)}" if codes else "")

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 import ssl
-import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from shoal import tokens, values
+from shoal.client.addresses import Addresses
 from shoal.client.credentials import Credentials
 from shoal.client.wire import Unsealed, failure_in
 from shoal.errors import Failure, ShoalError
@@ -46,6 +46,7 @@ class Miss(Exception):
     failure: Failure
     connected: bool = True
     retry_after_s: float = 0
+    stranger: bool = False  # what answered is no node, but may have taken the address of one
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,18 @@ class Security:
 
 
 class Nodes:
-    def __init__(self, credentials: Credentials, attempt_s: float, security: Security) -> None:
-        self.urls = list(dict.fromkeys([credentials.url, *credentials.nodes]))
-        self._current = credentials.url
+    def __init__(
+        self, credentials: Credentials, addresses: Addresses, attempt_s: float, security: Security
+    ) -> None:
+        self.addresses = addresses
         self._credentials, self._attempt_s = credentials, attempt_s
-        self._learn_at = 0.0 if credentials.key and not credentials.nodes else float("inf")
         self._learning = asyncio.Lock()
         self._slots = asyncio.Semaphore(REQUESTS_AT_ONCE)
         self._pools: list[httpx.AsyncClient] = []
         self._idle: list[httpx.AsyncClient] = []
         self.closed = False
         # Loading the authorities is slow. A context without them trusts nobody.
-        secure = any(httpx.URL(url).scheme == "https" for url in self.urls)
+        secure = any(httpx.URL(url).scheme == "https" for url in addresses.urls)
         self._tls = security.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if secure and not security.tls:
             self._tls = trusting(httpx.create_ssl_context(), credentials.certificate)
@@ -76,10 +77,6 @@ class Nodes:
 
             self._channel = sealed.Channel(security.sealed_for)
 
-    @property
-    def current(self) -> str:
-        return self._current
-
     async def close(self) -> None:
         self.closed = True
         for pool in self._pools:
@@ -87,15 +84,15 @@ class Nodes:
 
     async def attempt(self, request: Request) -> Any:
         """The answer of the node in use. If that node can't serve, the next one takes its place."""
-        if self._learn_at < time.monotonic():
+        if self.addresses.are_old:
             await self._learn(request)
         async with self._slots:
-            url = self._current
+            url = self.addresses.current
             try:
                 return await self._ask(url, request, self._attempt_s + request.extra_s)
             except Miss as miss:
-                if url == self._current and miss.failure.error().status in (429, 500, 503):
-                    self._current = self.urls[(self.urls.index(url) + 1) % len(self.urls)]
+                if miss.stranger or miss.failure.error().status in (429, 500, 503):
+                    self.addresses.leave(url)
                 raise
 
     async def _learn(self, first: Request) -> None:
@@ -104,17 +101,15 @@ class Nodes:
         app = re.match("/apps/[^/?]+", first.path) if is_token else None
         listing = Request("GET", f"{app[0] if app else ''}/nodes")
         async with self._learning:
-            if self._learn_at > time.monotonic():
+            if not (addresses := self.addresses).are_old:
                 return
             try:
-                answer = await self._ask(self._current, listing, LEARN_S)
+                answer = await self._ask(addresses.current, listing, LEARN_S)
             except Miss as miss:
-                self._learn_at = time.monotonic() + (LEARN_AGAIN_S if miss.connected else 0)
-                return
-            self._learn_at = float("inf")
-            # Behind a proxy or a tunnel, the nodes' own addresses may lead somewhere else.
-            if self._current in answer.get("nodes", ()):
-                self.urls = answer["nodes"]
+                alone = len(addresses.urls) == 1  # then it asks as soon as that node is up
+                addresses.ask_in(0 if alone and not miss.connected else LEARN_AGAIN_S)
+            else:
+                addresses.learn(answer.get("nodes", []))
 
     async def _ask(self, url: str, request: Request, wait_s: float) -> Any:
         if self.closed:
@@ -159,7 +154,7 @@ class Nodes:
             problem = f"can't connect to {url} ({str(error) or 'timed out'})"
             if "CERTIFICATE_VERIFY_FAILED" in problem:
                 advice = "if its authority is a private one, set SHOAL_CA_FILE"
-                raise Miss(Failure("UNTRUSTED", f"{problem}: {advice}")) from None
+                raise Miss(Failure("UNTRUSTED", f"{problem}: {advice}"), stranger=True) from None
             raise Miss(Failure("UNAVAILABLE", problem), connected=False) from None
         except ShoalError as error:  # the node's sealing key is not attested
             raise Miss(Failure(error.code, f"{url}: {error.message}")) from None
@@ -193,10 +188,12 @@ def _answer(url: str, response: httpx.Response) -> Any:
         "INTERNAL" if response.is_server_error else code,
         f"{url} answered with status {response.status_code}, but not as a shoal node does",
     )
+    stranger = failure.code == "BAD_REQUEST"
     with contextlib.suppress(ValueError, LookupError, TypeError):
         answer = values.decode(response.content)
         if response.is_success and isinstance(answer, dict):
             return answer
-        failure = failure_in(answer)
+        failure, stranger = failure_in(answer), False
     retry_after = response.headers.get("retry-after", "")
-    raise Miss(failure, retry_after_s=int(retry_after) if retry_after.isdecimal() else 0)
+    wait_s = int(retry_after) if retry_after.isdecimal() else 0
+    raise Miss(failure, retry_after_s=wait_s, stranger=stranger)

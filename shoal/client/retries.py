@@ -37,16 +37,20 @@ class Retries:
         """The answer to a request, from whichever node gives one in time."""
         deadline = time.monotonic() + self._retry_s
         doubt: Failure | None = None  # why an attempt may have taken effect
-        misses = refusals = 0
+        misses = refusals = strangers = 0
         while True:
             try:
                 return await self.nodes.attempt(request)
             except Miss as miss:
                 failure, wait_s = miss.failure, miss.retry_after_s
                 misses, refusals = misses + 1, 0 if miss.connected else refusals + 1
+                strangers = strangers + 1 if miss.stranger else 0
 
+            count = len(self.nodes.addresses.urls)
+            if 0 < strangers < count:
+                continue
             if failure.code not in PASSING:
-                if doubt and failure.code in TURNED_AWAY:
+                if doubt and (strangers or failure.code in TURNED_AWAY):
                     raise _unknown(doubt, kind)
                 raise exception(failure)
             if failure.code in OPEN and kind not in ("read", "resume"):
@@ -56,7 +60,6 @@ class Retries:
                 if kind == "once":
                     raise _unknown(doubt, kind)
 
-            count = len(self.nodes.urls)
             if refusals >= count and not (doubt or kind == "resume" or self.nodes.closed):
                 others = ", nor to any other node" if count > 1 else ""
                 raise ShoalError(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from shoal.client.addresses import Addresses
 from shoal.client.calls import Calls
 from shoal.client.credentials import Credentials
 from shoal.client.nodes import Nodes, Request, Security
@@ -73,7 +74,7 @@ class Sessions:
         security: Security,
         trust: Trust,
     ) -> None:
-        self._security, self._trust = security, trust
+        self._security, self._trust, self._addresses = security, trust, Addresses(credentials)
         self.seen: defaultdict[str, Seen] = defaultdict(Seen)
         self._credentials, self._retry_s, self._attempt_s = credentials, retry_s, attempt_s
         # A child keeps its parent's session untouched: tidying it would upset the parent's sockets.
@@ -82,7 +83,7 @@ class Sessions:
     def current(self) -> Session:
         session = self._by_process.get(pid := os.getpid())
         if session is None or session.loop is not asyncio.get_running_loop():
-            nodes = Nodes(self._credentials, self._attempt_s, self._security)
+            nodes = Nodes(self._credentials, self._addresses, self._attempt_s, self._security)
             session = self._by_process[pid] = Session(nodes, self._retry_s, self._trust)
         return session
 

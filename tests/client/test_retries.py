@@ -5,6 +5,7 @@ import pytest
 
 import shoal
 from shoal import ShoalError
+from shoal.client import addresses
 from tests.client.proxy import answer, drop_answer, refuse, stay_silent
 
 UNAVAILABLE = refuse(503, "UNAVAILABLE")
@@ -31,7 +32,8 @@ def test_a_call_moves_to_the_next_node_and_takes_effect_once(through, proxies, n
 
 
 @pytest.mark.parametrize(
-    "then", [UNAVAILABLE, refuse(429, "OVERLOADED"), refuse(404, "APP_NOT_FOUND")]
+    "then",
+    [UNAVAILABLE, refuse(429, "OVERLOADED"), refuse(404, "APP_NOT_FOUND"), answer(404, b"<h1>")],
 )
 def test_once_an_outcome_is_open_the_only_error_is_timeout(through, proxy, name, then):
     proxy.faults["intents"] = chain([refuse(500, "INTERNAL")], repeat(then))
@@ -85,6 +87,24 @@ def test_the_other_nodes_are_learnt_from_a_listed_url(light, tally, proxies, nam
         client.app("tally").call("add", name=name)
         first.stop()
         assert client.app("tally").call("add", name=name) == 2
+
+
+def test_a_client_outlives_every_node_that_it_began_with(through, proxies, name, monkeypatch):
+    old, new = proxies
+    monkeypatch.setattr(addresses, "FRESH_S", 0)
+    app = through(old)
+    app.call("add", name=name)
+    old.faults["nodes"] = iter([answer(200, {"nodes": [old.url, new.url]})])
+    app.call("add", name=name)
+    old.stop()
+    assert app.call("add", name=name) == 3
+
+
+def test_another_server_at_a_former_nodes_address_is_passed_over(through, proxies, name):
+    proxies[0].faults["intents"] = repeat(answer(404, b"<h1>Not found</h1>"))
+    app = through(*proxies)
+    assert [app.call("add", name=name), app.call("add", name=name)] == [1, 2]
+    assert len(proxies[0].bodies("intents")) == 1
 
 
 def test_a_token_learns_the_other_nodes_from_its_app(light, tally, proxies, name):
