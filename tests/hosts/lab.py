@@ -222,7 +222,7 @@ class Host:
 
     def processes(self):
         """Those that were started in the background, or over ssh."""
-        return self._init.children(recursive=True)
+        return self._init.children(recursive=True) if self.is_up else []
 
     def strays(self):
         """How often since it booted it had no route for something, and asked a name server."""
