@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -176,11 +175,7 @@ def _end(head: Head, nodes: list[RayNode]) -> list[RayNode]:
 
 
 def _has_ended(node: RayNode) -> bool:
-    try:
-        socket.create_connection((node.address, node.port), 1).close()
-    except OSError as error:
-        return isinstance(error, ConnectionRefusedError)
-    return False
+    return node.is_listening() is False
 
 
 def _within(seconds: float, probe: Callable[[], T | None]) -> T | None:

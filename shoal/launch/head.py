@@ -3,6 +3,7 @@
 Ray's own client waits without end for a head that is gone, and refuses one that is new.
 """
 
+import socket
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,14 @@ class RayNode:
     port: int
     is_head: bool
     labels: dict[str, str]
+
+    def is_listening(self) -> bool | None:
+        """None if its host gives no answer."""
+        try:
+            socket.create_connection((self.address, self.port), 1).close()
+        except OSError as error:
+            return False if isinstance(error, ConnectionRefusedError) else None
+        return True
 
 
 class Head:

@@ -119,6 +119,12 @@ class Member:
     def _bury_former_selves(self) -> None:
         for host in self._head.hosts():
             if host.labels[NODE] == self._name and host.id != self._id:
+                if host.address != self._plan.address and host.is_listening():
+                    raise ShoalError(
+                        "CONFLICT",
+                        f"the node {self._name} runs at {host.address} already: drain and stop "
+                        "that one, or give this host an empty folder and another address",
+                    )
                 self._head.bury(host)
 
     def _adopt(self) -> None:

@@ -155,3 +155,17 @@ def test_a_folder_that_is_wiped_under_a_running_node_is_refilled(hosts, app):
         writes.go_on()
     assert hosts.pids([wiped]) != before
     assert (wiped.data / "groups" / app.settled()["id"]).is_dir()
+
+
+@long
+def test_a_host_with_the_name_of_a_running_node_stays_out_and_leaves_that_alone(hosts):
+    _, running, twin = hosts.hosts
+    before = hosts.pids([running])
+    twin.crash()
+    own = (identity := twin.data / "node.json").read_text()
+    identity.write_text(own.replace(twin.address, running.address))
+    twin.boot()
+    log = twin.home / "shoal/shoal.log"
+    eventually(lambda: f"runs at {running.address} already" in log.read_text(), 60)
+    identity.write_text(own)
+    assert hosts.pids([running]) == before
