@@ -10,6 +10,8 @@ from shoal.abi import Method
 MIN_EVERY_SECONDS = 0.05
 MAX_EVERY_SECONDS = 100 * 365 * 86_400
 MAX_CRON_LENGTH = 256
+# A schedule waits for a clock that has gone back by less, and so repeats no due time.
+SET_BACK_S = 600
 
 
 def next_due(method: Method, anchor: float, after: float) -> float | None:

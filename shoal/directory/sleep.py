@@ -1,6 +1,7 @@
 """Which apps are asleep, and when each must be woken."""
 
 from dataclasses import dataclass, replace
+from math import inf
 
 from shoal.directory.tables import (
     Deployment,
@@ -12,6 +13,7 @@ from shoal.directory.tables import (
     leftovers,
     nodes,
 )
+from shoal.schedules import SET_BACK_S
 from shoal.sdk import Context
 
 LEFTOVERS_AT_ONCE = 8  # for each node
@@ -31,7 +33,7 @@ def fall_asleep(ctx: Context, id: str, revision: int, rest: Rest) -> None:
     """It stays awake if anything has woken or moved it since `revision`."""
     deployment = deployments.get(id)
     if deployment and deployment.revision == revision and deployment.stage == "live":
-        deployment.asleep, deployment.rest = True, replace(rest, since=ctx.now.timestamp())
+        deployment.asleep, deployment.rest = True, rest
         deployment.revision += 1
 
 
@@ -45,9 +47,14 @@ def wake(ctx: Context, id: str, dozing: bool = False) -> Deployment | None:
 
 @app.transition
 def wake_longest_sleeper(ctx: Context, least_s: float) -> None:
-    sleeping = (each for _, each in deployments.find(asleep=True))
-    longest = min(sleeping, key=lambda each: each.rest.since, default=None)
-    if longest and ctx.now.timestamp() - longest.rest.since > least_s:
+    """One that fell asleep by a clock that was far ahead comes first, as its alarm is wrong."""
+
+    def slept_s(deployment: Deployment) -> float:
+        seconds = ctx.now.timestamp() - deployment.rest.since
+        return inf if seconds < -SET_BACK_S else seconds
+
+    longest = max((each for _, each in deployments.find(asleep=True)), key=slept_s, default=None)
+    if longest and slept_s(longest) > least_s:
         longest.wake()
 
 

@@ -90,7 +90,7 @@ class Rest:
     newest_event: int = 0
     outbox: int = 0
     parked: int = 0
-    since: float = 0
+    since: float = 0  # by the same clock as `due`
 
 
 @dataclass

@@ -209,8 +209,9 @@ class Replica:
             self._service.log.flush_soon()
 
     async def idle_s(self) -> float:
-        # A backup's reader may be slow, and the backup would end with this replica.
-        return 0.0 if self._service and self._service.spools else self._use.idle_s
+        # A backup, or a check of the store, would end with this replica.
+        busy = self._service and self._store and (self._service.spools or self._store.long_reads)
+        return 0.0 if busy else self._use.idle_s
 
     async def doze(self, until: float) -> Rest | None:
         """Get ready to sleep, unless there is something to do before `until`."""

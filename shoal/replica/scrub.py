@@ -4,7 +4,7 @@ import asyncio
 
 from shoal.store import Store
 
-FIRST_S = 30  # an app that has just woken has callers waiting
+FIRST_S = 1  # an app that has just woken has a caller waiting, but may soon sleep again
 LOOK_S = 3600
 
 

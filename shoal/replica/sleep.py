@@ -43,7 +43,8 @@ class Sleep:
                 return None
             reader, due = self._reader, self._next_due()
             due_at, parked = None if due == inf else due, reader.outbox.count_parked()
-            return Rest(due_at, index, reader.newest_event(), len(reader.outbox), parked)
+            newest, outbox = reader.newest_event(), len(reader.outbox)
+            return Rest(due_at, index, newest, outbox, parked, since=time.time())
 
     async def wake(self) -> None:
         async with self._changing:

@@ -14,15 +14,13 @@ from shoal.replica.once import finish
 from shoal.replica.turns import Home
 from shoal.replica.writer import Writer
 from shoal.runs import Write
-from shoal.schedules import next_due
+from shoal.schedules import SET_BACK_S, next_due
 from shoal.store import Reader, Record
 
 # When the app began, under "", and when each scheduled method last came due.
 SPACE = "!schedules"
 # The clock may be set meanwhile, so no wait is longer than this.
 LONGEST_WAIT_S = 30
-# A schedule waits for a clock that has gone back by less, and so repeats no due time.
-SET_BACK_S = 600
 
 
 def start(state: Reader) -> Record:

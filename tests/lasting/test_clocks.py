@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from shoal.cli import reports
-from shoal.coordination import coordinator
-from shoal.replica import timers
+from shoal.coordination import bedtime, coordinator
+from shoal.replica import sleep, timers
 from shoal.serve import ops
-from tests.harness import eventually
+from tests.harness import LightCluster, eventually
 
 TICKER = """
 from shoal.sdk import App
@@ -62,6 +62,16 @@ def test_schedules_go_on_when_a_clock_is_put_right_and_repeat_no_run(light, set_
         before = app.view("count", of="often")
         eventually(lambda: app.view("count", of="often") > before + 3)
         assert app.view("count", of="hourly") == 1
+
+
+def test_an_app_that_fell_asleep_by_a_wrong_clock_is_woken(tmp_path, set_ahead, monkeypatch):
+    set_ahead(sleep, lambda: 86_400)
+    with LightCluster(tmp_path / "data", env={"SHOAL_IDLE_SECONDS": "0.3"}, nodes=1) as cluster:
+        app = cluster.deploy("counter.py")
+        eventually(lambda: app.status()["asleep"])
+        index = app.status()["replicas"][0]["commitIndex"]
+        monkeypatch.setattr(bedtime, "CHECK_UP_EVERY_S", 0.2)
+        eventually(lambda: (app.status()["replicas"][0]["commitIndex"] or 0) > index)
 
 
 def test_the_status_tells_of_a_clock_that_is_off(light, set_ahead, capsys):

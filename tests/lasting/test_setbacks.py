@@ -9,6 +9,7 @@ from shoal.backups import Header
 from shoal.coordination import bedtime, coordinator, roll, watch
 from shoal.directory import nodes, placement
 from shoal.node import Node
+from shoal.store.files import CHECKED
 from tests.harness import LightCluster, eventually, ok, take
 from tests.lasting.test_membership import operate, stores, voters, wait_until_on, wipe
 
@@ -136,14 +137,14 @@ def test_a_refill_goes_on_for_sleeping_apps_after_its_node_was_down_again(tmp_pa
         eventually(lambda: app.status()["settled"] and id in stores(cluster, "node1"))
 
 
-def test_an_app_that_sleeps_for_long_is_woken_to_mend_its_stores(tmp_path, monkeypatch):
-    with LightCluster(tmp_path / "data", env={"SHOAL_IDLE_SECONDS": "0.3"}) as cluster:
+def test_an_app_that_sleeps_for_long_is_woken_to_check_its_stores(tmp_path, monkeypatch):
+    with LightCluster(tmp_path / "data", env={"SHOAL_IDLE_SECONDS": "2"}, nodes=1) as cluster:
         id = cluster.deploy("counter.py").status()["id"]
-        eventually(lambda: all(group != id for group, _ in list(cluster.box.replicas)))
-        (cluster.box.nodes["node1"].group_folder(id) / "store.db").write_bytes(b"x" * 8192)
+        eventually(lambda: (id, "node0") not in cluster.box.replicas)
+        (mark := cluster.box.nodes["node0"].group_folder(id) / CHECKED).unlink()
         monkeypatch.setattr(bedtime, "CHECK_UP_EVERY_S", 0.2)
         monkeypatch.setattr(bedtime, "LONGEST_SLEEP_S", 0.5)
-        eventually(lambda: any(".damaged-" in name for name in stores(cluster, "node1")))
+        eventually(mark.exists)
 
 
 def test_a_drained_leader_passes_over_an_heir_that_does_not_take_over(tmp_path):

@@ -113,7 +113,7 @@ def test_a_call_under_a_new_leader_keeps_a_dozing_app_from_being_marked_asleep(l
         revision = box.run(directory.run("call", "wake", id=id))["revision"]
         leader = box.replicas[id, status["leader"]].actor
         rest = eventually(lambda: box.run(leader.doze(0)))
-        assert rest == Rest(None, rest.index)
+        assert rest == Rest(None, rest.index, since=rest.since)
         box.kill_replica(id, status["leader"])
         app.call("ring_later", name="a", seconds=3600)
         box.run(directory.run("call", "fall_asleep", id=id, revision=revision, rest=rest))
