@@ -1,6 +1,9 @@
 """An app's bundle lies in its own state, so a replica needs nothing else to run it."""
 
 import hashlib
+import sys
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, cast
 
 from msgspec import json
 
@@ -10,6 +13,9 @@ from shoal.directory import DIRECTORY
 from shoal.replica.turns import Home
 from shoal.runs import State, Write
 from shoal.sandbox import Program
+
+if TYPE_CHECKING:
+    from shoal.settings import Settings
 
 SPACE = "!bundle"
 # The ABI under which the state was written, so that a bundle that no longer loads can be replaced.
@@ -49,5 +55,7 @@ def load(home: Home, state: State, *, views: bool) -> Program:
     if home.id == DIRECTORY:
         from shoal.directory.app import app
 
-        return Program.native(app, settings, views=views)
+        # Its lists are bounded by the number of apps, and may be longer than any app's view.
+        roomy = SimpleNamespace(**vars(settings) | {"max_view_bytes": sys.maxsize})
+        return Program.native(app, cast("Settings", roomy), views=views)
     return Program.load(bundle(state), settings, views=views, issuer=(home.id, home.secret))

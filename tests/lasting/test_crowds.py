@@ -21,11 +21,12 @@ def test_a_publisher_forgets_a_deleted_subscriber_without_an_event(light, monkey
         eventually(lambda: not stored(speaker).keys() & {subscribers.SPACE, subscribers.VERSIONS})
 
 
-def test_an_owner_deploys_and_upgrades_with_more_apps_than_an_entry_could_list(tmp_path):
-    env = {"SHOAL_MAX_ENTRY_BYTES": "8192"}
+def test_an_owner_has_more_apps_than_an_entry_or_a_view_could_list(tmp_path):
+    env = {"SHOAL_MAX_ENTRY_BYTES": "8192", "SHOAL_MAX_VIEW_BYTES": "8192"}
     with LightCluster(tmp_path / "data", env=env, nodes=1) as cluster:
         apps = [cluster.deploy(shop(), f"a{'-' * 58}{number}") for number in range(14)]
         assert ok(upgrade(apps[0], shop() + "# newer"))["lastUpgrade"]
+        assert len(ok(cluster.get("/apps"))["apps"]) == len(cluster.status()["apps"]) == len(apps)
 
 
 def test_wiring_a_deploy_looks_at_each_receiver_a_few_times(monkeypatch):
