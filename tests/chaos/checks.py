@@ -20,6 +20,7 @@ EXPECTED = {
     "stale": {"OK", "BROKEN", "NOT_CAUGHT_UP", *REFUSALS},
 }
 BEAT = "beat "
+ROUNDING_S = 1e-6  # `ctx.now` has whole microseconds, and a due time has not
 
 
 @dataclass
@@ -91,7 +92,7 @@ def _beats(app, effects, ending, counts):
     assert beats or not ending.beat_s, f"the schedule of {app} never ran"
     last = 0
     for frame in beats:
-        number = (frame.at - ending.began) // ending.beat_s
+        number = (frame.at + ROUNDING_S - ending.began) // ending.beat_s
         assert number > last, f"a schedule ran early, or twice for one due time: {frame}"
         last = number
     counts["scheduled runs"] += len(beats)
