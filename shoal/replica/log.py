@@ -1,6 +1,7 @@
 """Joins the consensus state machine to a store, a clock and the other replicas."""
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from shoal.consensus import Message, Raft, Ready, Snapshot, Timing
 from shoal.jobs import pack
+from shoal.network import Unreachable
 from shoal.replica.clock import Clock
 from shoal.replica.post import EAGER_S, Post, unpack_parcel
 from shoal.replica.reign import Reign
@@ -20,10 +22,9 @@ if TYPE_CHECKING:
     from shoal.settings import Settings
 
 TICK_S = 0.1
-# The next entry carries the commit index for free, so a message for that alone is put off. It is
-# put off less for a follower at which a view or a stream has lately waited for news.
-ANNOUNCE_S = 0.1
-EAGER_ANNOUNCE_S = 0.001
+# The next entry or heartbeat carries the commit index for free. It gets a message of its own, after
+# this long, only while a view or a stream at some follower has lately waited for news.
+ANNOUNCE_S = 0.001
 # A long backlog is applied in slices, with heartbeats between them.
 SLICE_S = 0.05
 # What one tick cuts from the log at most, for the same reason.
@@ -52,7 +53,7 @@ class Log:
         node: str,
         store: Store,
         settings: "Settings",
-        send: Callable[[str, bytes], asyncio.Future[Any]],
+        ask: Callable[[str, str, Any], asyncio.Future[Any]],
         stop: Callable[[BaseException], None],
         progress: Signal,
     ) -> None:
@@ -69,7 +70,8 @@ class Log:
         self._size = sum(self._sizes)  # of the applied entries that the log still holds
         self._closed = self._flush_due = self._announce_due = False
         self._eager_until = 0.0
-        self._post = Post(send, self._receive, self.clock)
+        self._ask = ask
+        self._post = Post(lambda to, parcel: ask(to, "deliver", parcel), self._receive, self.clock)
         self.tasks = Tasks(stop)
         self.tasks.start(self._keep_time())
 
@@ -95,7 +97,19 @@ class Log:
         return self._flush(held_for)
 
     def want_news(self) -> None:
-        self._eager_until = time.monotonic() + EAGER_S
+        """Each reply to the leader will say so, but the next may be a heartbeat away."""
+        now, leader = time.monotonic(), self.raft.leader
+        if now > self._eager_until and leader and leader != self.raft.node:
+            self.tasks.start(self._ask_for_news(leader))
+        self._eager_until = now + EAGER_S
+
+    async def _ask_for_news(self, leader: str) -> None:
+        with contextlib.suppress(Unreachable):
+            await self._ask(leader, "hasten", self.raft.node)
+
+    def hasten(self, node: str) -> None:
+        self._post.hasten(node)
+        self._flush()
 
     def nominate(self, term: int) -> None:
         self.raft.tick(self.clock.now())
@@ -151,7 +165,7 @@ class Log:
         if leads and not self.reign:
             self.reign = Reign(self)
         settled = self.raft.commit == self.raft.last_index  # or an entry on its way will do it
-        if settled and not self._announce_due and self.raft.unannounced:
+        if settled and not self._announce_due and self.raft.unannounced and self._post.anyone_eager:
             self._announce_due = True
             self.tasks.start(self._announce())
         self.progress.fire()
@@ -171,8 +185,8 @@ class Log:
             await self.clock.sleep(TICK_S)
 
     async def _announce(self) -> None:
-        commit, eager = self.raft.commit, self._post.anyone_eager
-        await asyncio.sleep(EAGER_ANNOUNCE_S if eager else ANNOUNCE_S)
+        commit = self.raft.commit
+        await asyncio.sleep(ANNOUNCE_S)
         self._announce_due = False
         if commit == self.raft.last_index:
             self.raft.announce()

@@ -74,6 +74,11 @@ class Post:
             elif peer.timer is None:
                 peer.timer = asyncio.get_running_loop().call_later(GATHER_S, self._dispatch, node)
 
+    def hasten(self, node: str) -> None:
+        (peer := self._peers[node]).eager_until = time.monotonic() + EAGER_S
+        if peer.gathered:
+            self._dispatch(node)
+
     def _gather(self, messages: Sequence[Message]) -> set[str]:
         for message in messages:
             self._peers[message.to].gathered.append(message)

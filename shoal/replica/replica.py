@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec import to_builtins
@@ -188,6 +189,11 @@ class Replica:
     async def deliver(self, messages: bytes) -> bytes:
         return self._service.log.deliver(messages) if self._service else NOTHING
 
+    async def hasten(self, node: str) -> None:
+        """Something at that follower waits for news."""
+        if self._service:
+            self._service.log.hasten(node)
+
     # For the coordinator
 
     async def report(self, seen: Report | None, orders: Orders | None = None) -> Report | None:
@@ -290,10 +296,8 @@ class Replica:
                 log.close()
                 stopped.set_result(reason)
 
-        def send(node: str, messages: bytes) -> asyncio.Future[Any]:
-            return self._network.ask(self._group, node, "deliver", messages)
-
-        log = Log(self._node.name, store, self._settings, send, stop, self._changed)
+        ask = partial(self._network.ask, self._group)
+        log = Log(self._node.name, store, self._settings, ask, stop, self._changed)
         log.raft.want(self._orders.wanted)
         service = Service(
             self._home, store, log, self._neighbours, self._signer, self._app_log, stop
