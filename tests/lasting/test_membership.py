@@ -124,6 +124,7 @@ def test_a_node_is_added_and_another_is_drained_under_load(tmp_path):
             eventually(lambda: voters(cluster.status()["directory"]) == rest)
             eventually(lambda: not stores(cluster, "node0"))
             eventually(lambda: [n["replicas"] for n in cluster.status()["nodes"]] == [0, 2, 2, 2])
+        app.settled()  # a replica that is installing a snapshot passes its views on to another
         assert ok(app.viewed("read", consistency="stale", node=3))["receipt"]["node"] == "node3"
         assert ok(cluster.create("counter.py"))["replicas"] == rest
         assert new.url in ok(cluster.get("/nodes"))["nodes"]
